@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint setup setup-full bench
+
+demo: .venv/.package
+	$(BIN)/tokenmill pack examples/stories.jsonl -o out/demo -t bytes --dedup --val 0.2 --rebuild
+	$(BIN)/tokenmill show out/demo 0 1
+	$(BIN)/tokenmill show out/demo --dropped
+
+test: lint
+	$(BIN)/pytest -n auto --dist loadfile $(TESTS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+setup: .venv/.dev
+
+# Adds the heavy tools, without which some tests skip.
+setup-full: .venv/.full
+
+# BENCH names some benchmarks, such as BENCH="pack chat"; CORPUS is a folder of JSON Lines.
+bench: .venv/.bench .venvs/bench-datatrove/.installed
+	$(BIN)/python -m benchmarks $(BENCH) $(if $(CORPUS),--corpus $(CORPUS))
+
+.venv/.package: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: .venv/.package requirements/dev.txt
+	$(BIN)/pip install --quiet -r requirements/dev.txt
+	touch $@
+
+.venv/.full: .venv/.dev requirements/full.txt requirements/vocabularies.txt
+	$(BIN)/pip install --quiet -r requirements/full.txt
+	$(BIN)/pip install --quiet --no-deps -r requirements/vocabularies.txt
+	touch $@
+
+.venv/.bench: .venv/.full requirements/bench.txt
+	$(BIN)/pip install --quiet -r requirements/bench.txt
+	touch $@
+
+# A tool that cannot share our environment gets its own, from requirements/NAME.txt.
+.venvs/%/.installed: requirements/%.txt
+	$(PYTHON) -m venv .venvs/$*
+	.venvs/$*/bin/pip install --quiet -r $<
+	touch $@
+
+-include tests/trainers/trainers.mk

@@ -1,0 +1,51 @@
+"""Pack text, chats and preference pairs into token shards, and see what the model will see.
+
+Only the names in `__all__` are public. They are imported on first use, so that
+`import tokenmill` and `tokenmill --help` load no heavy library.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tokenmill.errors import DataError, TokenmillError, TokenmillWarning, UsageError
+from tokenmill.version import __version__
+
+if TYPE_CHECKING:
+    from tokenmill.dataset import Dataset, Document, Split, open
+    from tokenmill.packing.api import pack
+    from tokenmill.tokenizer import Tokenizer, load_tokenizer
+
+_MODULES = {
+    "Dataset": "dataset",
+    "Document": "dataset",
+    "Split": "dataset",
+    "Tokenizer": "tokenizer",
+    "load_tokenizer": "tokenizer",
+    "open": "dataset",
+    "pack": "packing.api",
+}
+
+__all__ = [
+    "DataError",
+    "Dataset",
+    "Document",
+    "Split",
+    "Tokenizer",
+    "TokenmillError",
+    "TokenmillWarning",
+    "UsageError",
+    "__version__",
+    "load_tokenizer",
+    "open",
+    "pack",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'tokenmill' has no attribute {name!r}")
+    return getattr(import_module(f"tokenmill.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

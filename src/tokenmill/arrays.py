@@ -1,0 +1,44 @@
+"""Ragged arrays: many rows in one flat array, cut by `len(rows) + 1` offsets."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Ids: TypeAlias = NDArray[np.integer[Any]]
+Ints: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+
+
+def offsets_of(lengths: ArrayLike) -> Ints:
+    """Turn row lengths into offsets: [2, 3] gives [0, 2, 5]."""
+    lengths = np.asarray(lengths)
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:], dtype=np.int64)
+    return offsets
+
+
+def rows_at(offsets: Ints, positions: NDArray[np.integer[Any]]) -> Ints:
+    """Return the row that holds each position of the flat array."""
+    return np.searchsorted(offsets, positions, side="right") - 1
+
+
+def row_sums(values: NDArray[Any], offsets: Ints) -> Ints:
+    """Sum each row. Unlike `np.add.reduceat` alone, an empty row gives 0."""
+    sums = np.zeros(len(offsets) - 1, np.int64)
+    filled = offsets[1:] > offsets[:-1]
+    if filled.any():
+        sums[filled] = np.add.reduceat(values[: offsets[-1]], offsets[:-1][filled], dtype=np.int64)
+    return sums
+
+
+def mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Scramble 64-bit integers one to one, with the constants of SplitMix64.
+
+    Seeded orders come from this and not from NumPy's generators, whose streams may change
+    between releases.
+    """
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))

@@ -1,0 +1,50 @@
+"""Move between NumPy and Arrow without copying, and without waking pandas.
+
+`pyarrow.array` and `to_numpy` import pandas if it is installed, which takes longer than
+most commands do.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tokenmill.arrays import Ints
+
+
+def to_arrow(values: NDArray[Any]) -> pa.Array:
+    values = np.ascontiguousarray(values)
+    data = np.packbits(values, bitorder="little") if values.dtype == np.bool_ else values
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(data)])
+
+
+def to_numpy(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
+    """Convert numbers or booleans without nulls."""
+    array = _whole(column)
+    data = array.buffers()[1] if len(array) else b""
+    if pa.types.is_boolean(array.type):
+        bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
+        return bits[array.offset : array.offset + len(array)].view(np.bool_)
+    dtype = {"float": "float32"}.get(str(array.type), str(array.type))
+    return np.frombuffer(data, dtype)[array.offset : array.offset + len(array)]
+
+
+def to_lists(values: NDArray[Any], offsets: Ints) -> pa.Array:
+    return pa.LargeListArray.from_arrays(to_arrow(offsets), to_arrow(values))
+
+
+def from_lists(column: pa.Array | pa.ChunkedArray) -> tuple[NDArray[Any], Ints]:
+    """Return a list column's values end to end, and offsets that start at 0."""
+    array = _whole(column)
+    offsets = to_numpy(array.offsets).astype(np.int64) if len(array) else np.zeros(1, np.int64)
+    return to_numpy(array.values[offsets[0] : offsets[-1]]), offsets - offsets[0]
+
+
+def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    if column.num_chunks == 0:
+        return pa.nulls(0, column.type)
+    return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)

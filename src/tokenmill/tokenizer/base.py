@@ -1,0 +1,271 @@
+"""The one tokenizer interface. Each family implements it on its reference library."""
+
+import hashlib
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenmill.arrays import Flags, Ids, Ints, rows_at
+from tokenmill.errors import UsageError, listing
+from tokenmill.tokenizer.config import TokenizerConfig
+from tokenmill.tokenizer.results import Aligned, Encoded
+
+USUAL_NAMES = {
+    "bos": ("<s>", "<bos>", "<|begin_of_text|>", "<|startoftext|>", "[CLS]", "[BOS]"),
+    "eos": ("</s>", "<eos>", "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "[SEP]", "[EOS]"),
+    "pad": ("<pad>", "<|pad|>", "[PAD]"),
+}
+
+
+class Scores(NamedTuple):
+    """A number per id, NaN where it has none, and what those numbers are."""
+
+    meaning: Literal["log-probability", "merge rank", "none"]
+    values: NDArray[np.float64]
+
+
+class Tokenizer(ABC):
+    """Turns text into ids and back. Get one from `tokenmill.load_tokenizer`.
+
+    >>> from tokenmill import load_tokenizer
+    >>> load_tokenizer("bytes").encode("hi")
+    [104, 105]
+
+    A tokenizer is its files: it parses them on first use, and pickles as them alone.
+    """
+
+    library: ClassVar[str]
+    """The package whose ids are right by definition: the reference engine."""
+
+    def __init__(self, name: str, files: Mapping[str, bytes]) -> None:
+        self.name = name
+        self.files = dict(sorted(files.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name, self.files)
+
+    def __repr__(self) -> str:
+        return f"<Tokenizer {self.name!r}>"
+
+    def encode(self, text: str, *, allow_special: bool = False) -> list[int]:
+        """Return the ids of a text, with no BOS or EOS.
+
+        Text that spells a special token stays plain text unless `allow_special` is set.
+        """
+        ids: list[int] = self.encode_batch([text], allow_special=allow_special).ids.tolist()
+        return ids
+
+    def encode_batch(self, texts: Sequence[str], *, allow_special: bool = False) -> Encoded:
+        """Encode many texts into one array, on the reference engine."""
+        _require_unicode(texts)
+        return self._encode_special(texts) if allow_special else self._encode_plain(texts)
+
+    def align(
+        self, text: str, *, allow_special: bool = False, plain: Sequence[tuple[int, int]] = ()
+    ) -> Aligned:
+        """Encode a text and say which characters each token came from.
+
+        With `allow_special`, special-token text that touches a `plain` range of characters
+        still stays text: that is how a template's markers are told from a user's.
+        """
+        _require_unicode([text])
+        found = list(self.special_pattern.finditer(text)) if allow_special else []
+        if plain and found:
+            is_plain = np.zeros(len(text), np.bool_)
+            for start, end in plain:
+                is_plain[start:end] = True
+            found = [match for match in found if not is_plain[match.start() : match.end()].any()]
+        return self._align_around(text, found)
+
+    def decode(self, ids: Iterable[int] | Ids) -> str:
+        """Return the text of some ids, special tokens included."""
+        values = ids.tolist() if isinstance(ids, np.ndarray) else [int(value) for value in ids]
+        if values and not 0 <= min(values) <= max(values) < self.vocab_size:
+            wrong = next(value for value in values if not 0 <= value < self.vocab_size)
+            raise UsageError(
+                f"{self.name} has no id {wrong}: its ids end at {self.vocab_size - 1}.",
+                "Name the tokenizer that made these ids.",
+            )
+        return self._decode(values)
+
+    @property
+    @abstractmethod
+    def family(self) -> str:
+        """The algorithm: byte-level BPE, BPE, Unigram, WordPiece, WordLevel or bytes."""
+
+    @property
+    @abstractmethod
+    def vocab_size(self) -> int:
+        """The highest id plus one, special tokens included."""
+
+    @property
+    @abstractmethod
+    def special_tokens(self) -> dict[str, int]:
+        """Control tokens by text. Added tokens that are not special are ordinary vocabulary."""
+
+    @property
+    @abstractmethod
+    def pieces(self) -> list[str]:
+        """Each id as the vocabulary spells it, such as "Ġthe"; empty for an unused id."""
+
+    @property
+    @abstractmethod
+    def token_bytes(self) -> list[bytes]:
+        """The bytes that each id stands for in running text, such as b" the"."""
+
+    @property
+    def added_tokens(self) -> dict[str, int]:
+        """Tokens matched whole before the algorithm runs, special or not, by text."""
+        return self.special_tokens
+
+    @property
+    def scores(self) -> Scores:
+        return Scores("none", np.full(self.vocab_size, np.nan))
+
+    @property
+    def unk_id(self) -> int | None:
+        """The id of text that the vocabulary cannot spell, if there can be such text."""
+        return None
+
+    @property
+    def adds_bos(self) -> bool:
+        """Whether the model is used to a BOS before every text."""
+        return self.config.adds_bos
+
+    @cached_property
+    def bos_id(self) -> int | None:
+        return self._role_id("bos")
+
+    @cached_property
+    def eos_id(self) -> int | None:
+        """The end-of-text id; None if the files name none, or leave a choice."""
+        return self._role_id("eos")
+
+    @cached_property
+    def pad_id(self) -> int | None:
+        return self._role_id("pad")
+
+    @cached_property
+    def config(self) -> TokenizerConfig:
+        return TokenizerConfig(self.name, self.files)
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        """The SHA-256 of each file."""
+        return {file: hashlib.sha256(data).hexdigest() for file, data in self.files.items()}
+
+    @cached_property
+    def special_pattern(self) -> re.Pattern[str]:
+        """Matches the text of any special token, the longest first."""
+        names = sorted(self.special_tokens, key=len, reverse=True)
+        return re.compile("|".join(map(re.escape, names)) or "(?!)")
+
+    @cached_property
+    def is_control(self) -> Flags:
+        """For each id, whether it is one that plain text must never produce."""
+        table = np.zeros(self.vocab_size, np.bool_)
+        table[[token for token in self.special_tokens.values() if token != self.unk_id]] = True
+        return table
+
+    @cached_property
+    def byte_lengths(self) -> Ints:
+        return np.fromiter(map(len, self.token_bytes), np.int64, self.vocab_size)
+
+    def token_id(self, piece: str) -> int | None:
+        """Look up one token by its text in the vocabulary."""
+        if piece in self.added_tokens:
+            return self.added_tokens[piece]
+        return self.pieces.index(piece) if piece and piece in self.pieces else None
+
+    def require_id(self, role: Literal["bos", "eos"], chosen: str | None) -> int:
+        """Return the id of the token chosen for a role, or the tokenizer's own; never a guess."""
+        if chosen is None:
+            found = self.bos_id if role == "bos" else self.eos_id
+            problem = f"{self.name} does not name one {role.upper()} token."
+        else:
+            found = self.token_id(chosen)
+            problem = f'{self.name} has no token "{chosen}".'
+        if found is None:
+            candidates = self._usual_names(role) or list(self.special_tokens)
+            hint = f" (candidates: {listing(candidates)})" if candidates else ""
+            raise UsageError(problem, f"Choose with --{role}-token{hint}, or use --no-{role}.")
+        return found
+
+    def rows_not_plain(self, texts: Sequence[str], encoded: Encoded) -> list[int]:
+        """Return the rows in which an engine may have taken text for a special token."""
+        rows: set[int] = set()
+        if len(encoded.ids) and encoded.ids.max() >= self._lowest_control_id:
+            positions = np.flatnonzero(self.is_control.take(encoded.ids, mode="clip"))
+            rows.update(rows_at(encoded.offsets, positions).tolist())
+        # The unknown token is a fair result of plain text, so only its spelling gives it away.
+        for unknown in (text for text, id_ in self.special_tokens.items() if id_ == self.unk_id):
+            rows.update(row for row, text in enumerate(texts) if unknown in text)
+        return sorted(rows)
+
+    @cached_property
+    def _lowest_control_id(self) -> int:
+        return int(np.flatnonzero(self.is_control).min(initial=self.vocab_size))
+
+    def _role_id(self, role: str) -> int | None:
+        named = self.config.named_tokens().get(f"{role}_token")
+        if named is not None and (found := self.token_id(named)) is not None:
+            return found
+        if (found := self._declared_id(role)) is not None:
+            return found
+        special_ids = set(self.special_tokens.values())
+        candidates = [i for i in self.config.model_ids(f"{role}_token_id") if i in special_ids]
+        candidates = candidates or [self.special_tokens[name] for name in self._usual_names(role)]
+        return candidates[0] if len(candidates) == 1 else None
+
+    def _usual_names(self, role: str) -> list[str]:
+        return [name for name in USUAL_NAMES[role] if name in self.special_tokens]
+
+    def _declared_id(self, role: str) -> int | None:
+        """The id that the vocabulary file itself gives a role."""
+        return None
+
+    def _encode_special(self, texts: Sequence[str]) -> Encoded:
+        return Encoded.from_arrays([self.align(text, allow_special=True).ids for text in texts])
+
+    def _align_around(self, text: str, specials: Sequence[re.Match[str]]) -> Aligned:
+        """Encode the stretches between special tokens apart, as these libraries' users do."""
+        parts = []
+        start = 0
+        for match in [*specials, None]:
+            part = self._align_plain(text[start : match.start() if match else None])
+            parts.append(Aligned(part.ids, part.starts + start, part.ends + start))
+            if match:
+                parts.append(Aligned.from_pairs([self.special_tokens[match[0]]], [match.span()]))
+                start = match.end()
+        return Aligned(
+            np.concatenate([part.ids for part in parts], dtype=np.uint32),
+            np.concatenate([part.starts for part in parts]),
+            np.concatenate([part.ends for part in parts]),
+        )
+
+    def _align_plain(self, text: str) -> Aligned:
+        ids = self._encode_plain([text]).ids
+        return Aligned.from_byte_lengths(text, ids, self.byte_lengths[ids])
+
+    def _decode(self, ids: list[int]) -> str:
+        return b"".join(map(self.token_bytes.__getitem__, ids)).decode(errors="replace")
+
+    @abstractmethod
+    def _encode_plain(self, texts: Sequence[str]) -> Encoded: ...
+
+
+def _require_unicode(texts: Sequence[str]) -> None:
+    """Libraries differ on lone surrogates: some raise a TypeError, some put U+FFFD in silence."""
+    try:
+        for text in texts:
+            text.encode()
+    except UnicodeEncodeError as error:
+        raise UsageError(
+            f"Character {error.start + 1} of the text is a lone surrogate, not valid Unicode.",
+            "Repair the text, or read it with its real encoding.",
+        ) from error

@@ -1,0 +1,66 @@
+"""Fast engines. They give no ids to anyone until `verified.py` has held them to the reference."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import msgspec
+import numpy as np
+
+from tokenmill.tokenizer.base import Tokenizer
+from tokenmill.tokenizer.huggingface import HuggingFaceTokenizer
+from tokenmill.tokenizer.results import Encoded
+from tokenmill.tokenizer.tiktoken_ranks import RANKS_FILE, TiktokenTokenizer
+from tokenmill.tokenizer.tokenizer_json import JSON_FILE, bare
+
+Encode: TypeAlias = Callable[[Sequence[str]], Encoded]
+
+
+class Engine(NamedTuple):
+    package: str
+    load: Callable[[Tokenizer, bool], Encode]
+
+
+def fast_engines(tokenizer: Tokenizer) -> Iterator[Engine]:
+    """Yield the engines worth trying for a tokenizer, the fastest first."""
+    if isinstance(tokenizer, TiktokenTokenizer):
+        yield Engine("fastokens", _load_fastokens)
+    # WordPiece stays on the reference: splintr differs from it on a few dozen code points.
+    elif isinstance(tokenizer, HuggingFaceTokenizer) and tokenizer.family != "WordPiece":
+        # fastokens is slower than splintr on a rule that splits digits, as SmolLM2 has.
+        if tokenizer.spec.algorithm == "BPE" and not tokenizer.spec.uses("Digits"):
+            yield Engine("fastokens", _load_fastokens)
+        yield Engine("splintr-rs", _load_splintr)
+
+
+def _load_fastokens(tokenizer: Tokenizer, allow_special: bool) -> Encode:
+    import fastokens
+
+    if isinstance(tokenizer, TiktokenTokenizer):
+        with tempfile.TemporaryDirectory() as folder:
+            ranks = Path(folder, RANKS_FILE)
+            ranks.write_bytes(tokenizer.files[RANKS_FILE])
+            engine = fastokens.Tokenizer.from_tiktoken(
+                str(ranks), tokenizer.pattern, tokenizer.special_tokens
+            )
+    else:
+        engine = fastokens.Tokenizer.from_json_str(tokenizer.files[JSON_FILE].decode())
+        engine.no_truncation()
+    split_special = not allow_special
+    return lambda texts: _from_buffers(*engine.encode_batch_flat(list(texts), False, split_special))
+
+
+def _load_splintr(tokenizer: Tokenizer, allow_special: bool) -> Encode:
+    import splintr
+
+    assert isinstance(tokenizer, HuggingFaceTokenizer)
+    if allow_special:
+        engine = splintr.from_json_bytes(msgspec.json.encode(bare(tokenizer.files[JSON_FILE])))
+    else:
+        engine = splintr.from_json_bytes(tokenizer.json_without_controls())
+    return lambda texts: _from_buffers(*engine.encode_batch_flat(texts))
+
+
+def _from_buffers(ids: bytes, offsets: bytes) -> Encoded:
+    return Encoded(np.frombuffer(ids, "<u4"), np.frombuffer(offsets, "<i8"))

@@ -1,0 +1,187 @@
+"""Tokenizers in a `tokenizer.json`, run exactly as written by the `tokenizers` library."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tokenmill.errors import DataError
+from tokenmill.tokenizer.base import Scores, Tokenizer
+from tokenmill.tokenizer.results import Aligned, Encoded
+from tokenmill.tokenizer.tokenizer_json import JSON_FILE, TokenizerJson, disguised, spelled_bytes
+
+
+class HuggingFaceTokenizer(Tokenizer):
+    library = "tokenizers"
+
+    @cached_property
+    def spec(self) -> TokenizerJson:
+        spec = TokenizerJson.parse(self.name, self.files[JSON_FILE])
+        if spec.model.dropout:
+            raise DataError(
+                f"{self.name} has BPE dropout, so its ids would differ from run to run.",
+                'Set "dropout" to null in its tokenizer.json.',
+            )
+        return spec
+
+    @cached_property
+    def family(self) -> str:
+        byte_level = self.spec.algorithm == "BPE" and self.spec.uses("ByteLevel")
+        return "byte-level BPE" if byte_level else self.spec.algorithm
+
+    @cached_property
+    def vocab_size(self) -> int:
+        vocab = self.spec.model.vocab
+        highest = max(vocab.values(), default=0) if isinstance(vocab, dict) else len(vocab) - 1
+        return max([highest, *self.added_tokens.values()]) + 1
+
+    @cached_property
+    def added_tokens(self) -> dict[str, int]:
+        return {token.content: token.id for token in self.spec.added_tokens}
+
+    @cached_property
+    def special_tokens(self) -> dict[str, int]:
+        return {token.content: token.id for token in self.spec.added_tokens if token.special}
+
+    @cached_property
+    def unk_id(self) -> int | None:
+        model = self.spec.model
+        if model.unk_token is None:
+            return model.unk_id
+        # A byte-level vocabulary spells everything, yet some name their EOS as the unknown.
+        return None if self.spec.uses("ByteLevel") else self.spec.vocabulary.get(model.unk_token)
+
+    @property
+    def adds_bos(self) -> bool:
+        return self.spec.frame()[0] is not None or self.config.adds_bos
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        pieces = [""] * self.vocab_size
+        for piece, token in (self.spec.vocabulary | self.added_tokens).items():
+            pieces[token] = piece
+        return pieces
+
+    @cached_property
+    def token_bytes(self) -> list[bytes]:
+        tokens = spelled_bytes(self.spec, self.pieces)
+        for text, token in self.added_tokens.items():
+            tokens[token] = text.encode()
+        return tokens
+
+    @cached_property
+    def scores(self) -> Scores:
+        values = np.full(self.vocab_size, np.nan)
+        vocab = self.spec.model.vocab
+        if isinstance(vocab, list):
+            values[: len(vocab)] = [score for _, score in vocab]
+            values[list(self.added_tokens.values())] = np.nan
+            return Scores("log-probability", values)
+        merges = self.spec.merges()
+        prefix = self.spec.model.continuing_subword_prefix or ""
+        for rank, (left, right) in reversed(list(enumerate(merges))):
+            values[vocab[left + right.removeprefix(prefix)]] = rank
+        return Scores("merge rank" if merges else "none", values)
+
+    def json_without_controls(self) -> bytes:
+        """Return the same tokenizer, changed so that no text can produce a control token."""
+        controls = {t: a for t, a in self._aliases.items() if self.special_tokens[t] != self.unk_id}
+        return disguised(self.files[JSON_FILE], controls)
+
+    @cached_property
+    def _aliases(self) -> dict[str, str]:
+        # Lower-case ASCII survives any normaliser, and no text holds its own tokenizer's hash.
+        mark = self.hashes[JSON_FILE][:24]
+        return {text: f"<{mark}x{token}>" for text, token in self.special_tokens.items()}
+
+    @cached_property
+    def _as_written(self) -> Any:
+        return self._load(self.files[JSON_FILE], self.added_tokens)
+
+    @cached_property
+    def _without_specials(self) -> Any:
+        reference = self._load(self.files[JSON_FILE], self.added_tokens)
+        reference.encode_special_tokens = True
+        return reference
+
+    @cached_property
+    def _disguised(self) -> Any:
+        renamed = {self._aliases.get(text, text): id_ for text, id_ in self.added_tokens.items()}
+        return self._load(disguised(self.files[JSON_FILE], self._aliases), renamed)
+
+    def _load(self, data: bytes, added_tokens: dict[str, int]) -> Any:
+        import tokenizers
+
+        remedy = "Load and save it again with the tokenizers library."
+        try:
+            reference = tokenizers.Tokenizer.from_buffer(data)
+        except Exception as error:  # The library raises nothing more specific.
+            raise DataError(f"{self.name} does not load ({error}).", remedy) from error
+        for text, token in added_tokens.items():
+            if (found := reference.token_to_id(text)) != token:
+                raise DataError(
+                    f'{self.name} gives "{text}" the id {token}, but loads with it at {found}.',
+                    remedy,
+                )
+        reference.no_truncation()
+        reference.no_padding()
+        # It adds nothing when special tokens are off, but would trim spaces from the offsets.
+        reference.post_processor = None
+        return reference
+
+    def _declared_id(self, role: str) -> int | None:
+        return dict(zip(("bos", "eos"), self.spec.frame(), strict=True)).get(role)
+
+    def _run(self, reference: Any, texts: Sequence[str], *, offsets: bool = False) -> list[Any]:
+        encode = reference.encode_batch if offsets else reference.encode_batch_fast
+        try:
+            return list(encode(list(texts), add_special_tokens=False))
+        except Exception as error:
+            raise DataError(
+                f"{self.name} cannot encode this text ({error}).", "Use another tokenizer."
+            ) from error
+
+    def _ids(self, reference: Any, texts: Sequence[str]) -> Encoded:
+        return Encoded.from_lists([encoding.ids for encoding in self._run(reference, texts)])
+
+    def _encode_special(self, texts: Sequence[str]) -> Encoded:
+        return self._ids(self._as_written, texts)
+
+    def _encode_plain(self, texts: Sequence[str]) -> Encoded:
+        encoded = self._ids(self._without_specials, texts)
+        again = self.rows_not_plain(texts, encoded)
+        return encoded.replace({row: self._ids(self._disguised, [texts[row]]).ids for row in again})
+
+    def _align_around(self, text: str, specials: Sequence[re.Match[str]]) -> Aligned:
+        if len(specials) == len(self.special_pattern.findall(text)):
+            aligned = self._aligned(self._as_written, text)
+            expected = sum(self.is_control[self.special_tokens[match[0]]] for match in specials)
+            if self.is_control[aligned.ids].sum() <= expected:
+                return aligned
+        return self._align_disguised(text, specials)
+
+    def _align_disguised(self, text: str, specials: Sequence[re.Match[str]]) -> Aligned:
+        """Encode the whole text at once, with only the chosen special tokens recognisable."""
+        parts, alias_ends, growth = [], [], [0]
+        start = 0
+        for match in specials:
+            alias = self._aliases[match[0]]
+            parts += [text[start : match.start()], alias]
+            growth.append(growth[-1] + len(alias) - len(match[0]))
+            alias_ends.append(match.end() + growth[-1])
+            start = match.end()
+        aligned = self._aligned(self._disguised, "".join([*parts, text[start:]]))
+        starts, ends = (
+            places - np.array(growth)[np.searchsorted(alias_ends, places, side="right")]
+            for places in (aligned.starts, aligned.ends)
+        )
+        return Aligned(aligned.ids, starts, ends)
+
+    def _aligned(self, reference: Any, text: str) -> Aligned:
+        [encoding] = self._run(reference, [text], offsets=True)
+        return Aligned.from_pairs(encoding.ids, encoding.offsets)
+
+    def _decode(self, ids: list[int]) -> str:
+        return str(self._as_written.decode(ids, skip_special_tokens=False))

@@ -1,0 +1,104 @@
+"""A fast engine does the work and the reference engine checks it.
+
+A probe runs before any work, and a seeded sample of the work is encoded again. That catches a
+systematic difference, not every rare one; `fast=False` uses the reference throughout.
+"""
+
+import hashlib
+import random
+from collections.abc import Sequence
+
+from tokenmill.errors import DataError, TokenmillError
+from tokenmill.tokenizer.base import Tokenizer
+from tokenmill.tokenizer.engines import Encode, fast_engines
+from tokenmill.tokenizer.probe import probe_texts
+from tokenmill.tokenizer.results import Encoded
+
+# The reference is some fifty times slower, so this share costs a few percent of a run.
+SAMPLE_SHARE = 1 / 2000
+FIRST_SAMPLE_CHARS = 2000
+MIN_SAMPLE_CHARS = 500
+
+
+class EngineDisagreement(TokenmillError):
+    """A fast engine gave other ids than the reference; none of its work can be trusted."""
+
+
+class VerifiedEncoder:
+    """Encodes batches on the fastest engine that passes the probe."""
+
+    def __init__(
+        self, tokenizer: Tokenizer, *, allow_special: bool = False, fast: bool = True
+    ) -> None:
+        self.tokenizer = tokenizer
+        self._allow_special = allow_special
+        self._fast: Encode | None = None
+        self.engine = tokenizer.library
+        texts = probe_texts(tokenizer)
+        expected = self._reference(texts)
+        self.probe_digest = hashlib.sha256(repr(_rows(expected)).encode()).hexdigest()[:16]
+        for engine in fast_engines(tokenizer) if fast else ():
+            try:
+                encode = engine.load(tokenizer, allow_special)
+                agrees = _rows(self._kept_plain(texts, encode(texts))) == _rows(expected)
+            except (ImportError, ValueError, RuntimeError, OSError):
+                continue  # This engine does not support the tokenizer or the platform.
+            if agrees:
+                self._fast, self.engine = encode, engine.package
+                break
+        self.start_sample("")
+
+    def start_sample(self, seed: str) -> None:
+        """Begin a unit of work with its own sample, and count `checked_bytes` from zero."""
+        self._random = random.Random(seed)
+        self._allowance: float = FIRST_SAMPLE_CHARS
+        self.checked_bytes = 0
+
+    def encode(self, texts: Sequence[str]) -> Encoded:
+        encoded = self._encode_fast(self._fast, texts) if self._fast else self._reference(texts)
+        if len(encoded.ids) and (highest := encoded.ids.max()) >= self.tokenizer.vocab_size:
+            raise DataError(
+                f"{self.tokenizer.name} gave the id {highest}, which is not in its vocabulary.",
+                "Load and save the tokenizer again with its own library.",
+            )
+        return encoded
+
+    def _reference(self, texts: Sequence[str]) -> Encoded:
+        return self.tokenizer.encode_batch(texts, allow_special=self._allow_special)
+
+    def _encode_fast(self, encode: Encode, texts: Sequence[str]) -> Encoded:
+        try:
+            encoded = self._kept_plain(texts, encode(texts))
+        except (ValueError, RuntimeError):
+            # An engine that gives up, as on a regex limit, has produced nothing wrong.
+            return self._reference(texts)
+        self._check_sample(encode, texts, encoded)
+        return encoded
+
+    def _kept_plain(self, texts: Sequence[str], encoded: Encoded) -> Encoded:
+        rows = [] if self._allow_special else self.tokenizer.rows_not_plain(texts, encoded)
+        return encoded.replace({row: self._reference([texts[row]]).ids for row in rows})
+
+    def _check_sample(self, encode: Encode, texts: Sequence[str], encoded: Encoded) -> None:
+        self._allowance += sum(map(len, texts)) * SAMPLE_SHARE
+        for row in self._random.sample(range(len(texts)), min(len(texts), 256)):
+            if self._allowance < MIN_SAMPLE_CHARS:
+                return
+            text, found = texts[row], encoded[row]
+            if len(text) > self._allowance:
+                # Too long for the allowance, so both engines encode one stretch of it.
+                start = self._random.randrange(len(text) - int(self._allowance) + 1)
+                text = text[start : start + int(self._allowance)]
+                found = self._kept_plain([text], encode([text])).ids
+            if found.tolist() != self._reference([text]).ids.tolist():
+                raise EngineDisagreement(
+                    f"{self.engine} and {self.tokenizer.library} give different ids for a text "
+                    f"that begins {text[:40]!r}.",
+                    "Use --engine reference.",
+                )
+            self._allowance -= max(len(text), 16)
+            self.checked_bytes += len(text.encode())
+
+
+def _rows(encoded: Encoded) -> list[list[int]]:
+    return [encoded[row].tolist() for row in range(len(encoded))]
