@@ -1,0 +1,116 @@
+"""Time whole processes side by side, and report figures against their targets."""
+
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parent.parent
+TOKENMILL = [sys.executable, "-m", "tokenmill"]
+
+Command = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Bench:
+    corpus: Path
+    """A folder of JSON Lines files with a `text` field."""
+    work: Path
+    """Scratch space, which benchmarks share so that each input is made once."""
+    runs: int
+
+    @property
+    def files(self) -> list[Path]:
+        return sorted(self.corpus.glob("*.jsonl"))
+
+    @property
+    def out(self) -> Path:
+        """A folder that `medians` removes before every run."""
+        return self.work / "out"
+
+    def records(self) -> Iterator[dict]:
+        for path in self.files:
+            with path.open("rb") as file:
+                yield from map(json.loads, filter(bytes.strip, file))
+
+    def made(self, name: str, make: Callable[[Path], object]) -> Path:
+        """Return a file or folder in the scratch space, calling `make(path)` the first time."""
+        path = self.work / name
+        if not path.exists():
+            make(path)
+        return path
+
+    def packed(self) -> Path:
+        """The corpus, packed with GPT-2."""
+        options = ["-t", "gpt2", "--dedup", "--val", "0.01", "--test", "0.01"]
+        return self.made(
+            "packed", lambda to: seconds([*TOKENMILL, "pack", *self.files, "-o", to, *options])
+        )
+
+    def medians(self, commands: Mapping[str, Command], runs: int | None = None) -> dict[str, float]:
+        """Run commands in turn, A B A B, so that a drifting machine slows them alike."""
+        times: dict[str, list[float]] = {name: [] for name in commands}
+        for _ in range(runs or self.runs):
+            for name, command in commands.items():
+                shutil.rmtree(self.out, ignore_errors=True)
+                times[name].append(seconds(command))
+        for name, found in times.items():
+            print(f"  {name}: {' '.join(f'{each:.2f}' for each in found)} s", file=sys.stderr)
+        return {name: statistics.median(found) for name, found in times.items()}
+
+
+@dataclass(frozen=True)
+class Row:
+    what: str
+    figure: str
+    target: str = ""
+    met: bool | None = None
+
+    def __str__(self) -> str:
+        verdict = {None: "", True: "met", False: "**missed**"}[self.met]
+        return f"| {self.what} | {self.figure} | {self.target} | {verdict} |"
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    total_mb: float
+    """The peak, over time, of all its processes' resident memory added up."""
+    largest_mb: float
+    driver_mb: float
+
+
+def seconds(command: Command) -> float:
+    began = time.perf_counter()
+    done = subprocess.run(command, capture_output=True, cwd=ROOT)
+    if done.returncode:
+        raise SystemExit(f"{command} failed:\n{done.stderr.decode()}")
+    return time.perf_counter() - began
+
+
+def usage(command: Command) -> Usage:
+    """Run a command once, sampling memory every 20 ms. Sampling slows it a little."""
+    began = time.perf_counter()
+    total = largest = driver = 0
+    with tempfile.TemporaryFile() as log:
+        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=log, cwd=ROOT)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                sizes = [member.memory_info().rss for member in family]
+                total, largest = max(total, sum(sizes)), max(largest, *sizes)
+                driver = max(driver, sizes[0])
+            time.sleep(0.02)
+        if process.returncode:
+            log.seek(0)
+            raise SystemExit(f"{command} failed:\n{log.read().decode()}")
+    return Usage(time.perf_counter() - began, total / 1e6, largest / 1e6, driver / 1e6)

@@ -1,0 +1,79 @@
+"""The command line: parse, call the library, render.
+
+Command modules import the library inside their functions, which keeps `--help` quick.
+"""
+
+import errno
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from tokenmill.cli.terminal import say
+from tokenmill.errors import TokenmillError
+from tokenmill.version import __version__
+
+# Each is the `command` in the module of that name.
+COMMANDS = (
+    "pack",
+    "info",
+    "show",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"tokenmill.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="tokenmill")
+def cli() -> None:
+    """Pack text, chats and preference pairs into token shards, and see what the model will see."""
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    """Exit with 0 when done, 1 for bad data or a failed check, and 2 for wrong usage."""
+    # No command does linear algebra, and starting these threads takes longer than NumPy's import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = cli.main(arguments, prog_name="tokenmill", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        say("Interrupted. A run of pack resumes when the same command is given again.")
+        status = 130
+    except TokenmillError as error:
+        say(str(error), label="Error")
+        status = error.exit_status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    except OSError as error:
+        say(_describe(error), label="Error")
+        status = 1
+    sys.exit(status if isinstance(status, int) else 0)
+
+
+def _describe(error: OSError) -> str:
+    where = f"{error.filename}: " if error.filename else ""
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    remedy = (
+        "Make room, then run the same command again; finished work is kept."
+        if is_full
+        else "Check the path and its permissions, then run the command again."
+    )
+    return f"{where}{error.strerror or error}.\n{remedy}"

@@ -1,0 +1,99 @@
+"""Options that several commands share, so that each is spelled once."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+
+import click
+
+from tokenmill.settings import DEFAULTS, OPTIONS, Settings, flag
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Write the result as JSON.")
+
+
+class Size(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    """A count such as 5000, 100M, 1e9 or 16MiB."""
+
+    name = "size"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        match = re.fullmatch(
+            r"(\d[\d_]*\.?\d*(?:e\d\d?)?) ?(?:([kmgt])(i?))?(b?)", str(value).lower()
+        )
+        if not match:
+            self.fail(f"{value!r} is not a size such as 5000, 100M or 16MiB.", param, ctx)
+        number, prefix, binary, bytes_or_billion = match.groups()
+        if bytes_or_billion and not prefix and "tokens" in str(param and param.name):
+            prefix = "g"
+        power = " kmgt".index(prefix or " ")
+        return round(float(number) * int((1024 if binary else 1000) ** power))
+
+
+class SettingOption(click.Option):
+    """An option made from a field of `Settings`."""
+
+    def __init__(self, name: str, annotation: Any) -> None:
+        option, default = OPTIONS[name], getattr(DEFAULTS, name)
+        self.group = option.group
+        if get_origin(annotation) in (Union, UnionType):
+            [annotation] = (inner for inner in get_args(annotation) if inner is not NoneType)
+        declaration, details = flag(name), dict[str, Any](metavar=option.metavar)
+        if annotation is bool:
+            declaration += f"/--no-{declaration[2:]}"
+        elif get_origin(annotation) is Literal:
+            details["type"] = click.Choice(get_args(annotation))
+        elif get_origin(annotation) in (tuple, dict):
+            details["multiple"] = True
+            details["callback"] = _key_values if isinstance(default, dict) else _values
+        else:
+            details["type"] = Size() if option.metavar == "SIZE" else annotation
+        shown = f"{default >> 20}MiB" if default and option.metavar == "SIZE" else default
+        text = f"{option.help}  [default: {shown}]" if default else option.help
+        # None tells an option that was not given from one that overrides the recipe.
+        super().__init__([declaration, name], default=None, help=text, **details)
+
+
+def _values(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> Any:
+    return values or None
+
+
+def _key_values(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> Any:
+    found = {}
+    for key, equals, text in (value.partition("=") for value in values or ()):
+        if not key or not equals:
+            raise click.BadParameter("write it as KEY=VALUE.")
+        try:
+            found[key] = json.loads(text.lower() if text in ("True", "False") else text)
+        except ValueError:
+            found[key] = text
+    return found or None
+
+
+def setting_options(names: Iterable[str]) -> list[click.Parameter]:
+    """Return the options for some settings; each gives None unless it is used."""
+    types = {setting.name: setting.type for setting in fields(Settings)}
+    return [SettingOption(name, types[name]) for name in names if OPTIONS[name].on_command_line]
+
+
+class GroupedCommand(click.Command):
+    """Lists its settings under their groups' headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
+                groups.setdefault(getattr(parameter, "group", "Options"), []).append(row)
+        for heading, rows in groups.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
+def dataset_options(command: F) -> F:
+    """Add the options that are keywords of `tokenmill.open`."""
+    help = "The tokenizer to decode with, in place of the dataset's own."
+    return click.option("-t", "--tokenizer", metavar="TOKENIZER", help=help)(command)

@@ -1,0 +1,84 @@
+"""The one-screen account of a dataset that `pack` and `info` print."""
+
+from collections.abc import Iterator
+
+from tokenmill.cli.terminal import counted, human_bytes, one_line
+from tokenmill.errors import listing
+from tokenmill.formats import format_named
+from tokenmill.manifest import Manifest
+from tokenmill.settings import DEFAULTS, OPTIONS, flag
+
+
+def summary_rows(manifest: Manifest, folder: str) -> Iterator[tuple[str, str]]:
+    if manifest.description:
+        yield "About", one_line(manifest.description)
+    yield "Read", _read(manifest)
+    if manifest.passed_over:
+        yield "Not read", one_line(listing(manifest.passed_over, 4))
+    if settings := _settings(manifest):
+        yield "Settings", one_line(settings)
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in manifest.dropped.items())
+    yield "Dropped", reasons or "nothing"
+    yield "Stored", _stored(manifest, folder)
+    yield "Tokenizer", _tokenizer(manifest)
+    if manifest.engine:
+        yield "Engine", _engine(manifest)
+    yield "Train", format_named(manifest.format).trainer_hint(manifest, folder)
+
+
+def _read(manifest: Manifest) -> str:
+    inputs = manifest.inputs
+    where = one_line(inputs[0].name) if len(inputs) == 1 else counted(len(inputs), "file")
+    size = human_bytes(sum(entry.size for entry in inputs))
+    fields = [
+        f'{role} from "{one_line(name)}"'
+        for role in ("text", "id", "category")
+        if (name := manifest.settings.get(f"{role}_field"))
+    ]
+    lines = [f"{counted(manifest.records, 'record')} in {where} ({size})", ", ".join(fields)]
+    return "\n".join(filter(None, lines))
+
+
+def _settings(manifest: Manifest) -> str:
+    defaults = DEFAULTS.affecting_output()
+    return " ".join(
+        flag(name) if value is True else f"{flag(name)} {value}"
+        for name, value in manifest.settings.items()
+        if name in OPTIONS
+        and OPTIONS[name].group not in ("Input", "Tokens", "Running")
+        and name != "format"
+        and value != defaults.get(name)
+    )
+
+
+def _stored(manifest: Manifest, folder: str) -> str:
+    size = human_bytes(sum(file.size for file in manifest.files.values()))
+    lines = [f"{one_line(folder)}: {manifest.format}, {manifest.dtype}, {size}"]
+    documents, tokens = len(f"{manifest.documents:,}"), len(f"{manifest.tokens:,}")
+    lines += [
+        f"{one_line(name):<6}{split.documents:>{documents},} documents  "
+        f"{split.tokens:>{tokens},} tokens  {counted(len(split.shards), 'shard')}"
+        for name, split in manifest.splits.items()
+    ]
+    return "\n".join(lines)
+
+
+def _tokenizer(manifest: Manifest) -> str:
+    record = manifest.tokenizer
+    bos = f"BOS {record.bos_id} before each document" if record.bos_added else "no BOS"
+    eos = f"EOS {record.eos_id} after each document" if record.eos_added else "no EOS"
+    lines = [f"{one_line(record.name)}, {record.vocab_size or 0:,} ids; {bos}; {eos}"]
+    if count := manifest.counts.get("special_text"):
+        fate = "became special tokens" if manifest.settings.get("allow_special") else "stayed text"
+        lines.append(f"special-token text in {counted(count, 'document')} {fate}")
+    return "\n".join(lines)
+
+
+def _engine(manifest: Manifest) -> str:
+    engine = manifest.engine
+    assert engine is not None
+    name, reference = (f"{n} {engine.versions.get(n, '')}" for n in (engine.name, engine.reference))
+    if engine.name == engine.reference:
+        return f"{name}, the reference"
+    share = min(1.0, engine.checked_bytes / max(1, engine.encoded_bytes))
+    return f"{name}, checked against {reference} on a probe and {share:.2%} of the text"

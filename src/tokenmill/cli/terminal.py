@@ -1,0 +1,61 @@
+"""Write to a terminal. Whatever came from a user's data goes through `visible` first."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+# Control codes, bidirectional overrides and isolates, and surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LABEL_COLOURS = {"Error": "red", "Warning": "yellow"}
+
+
+def visible(text: str) -> str:
+    """Spell out characters that would command the terminal. Line feeds and tabs stay."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: object) -> str:
+    return visible(str(text)).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def styled(text: str, **style: Any) -> str:
+    """Colour some text; `click.echo` takes the colour off again where there is no terminal."""
+    return text if os.environ.get("NO_COLOR") else click.style(text, **style)
+
+
+def say(message: str, *, label: str | None = None) -> None:
+    """Write a message to standard error."""
+    prefix = styled(f"{label}: ", fg=_LABEL_COLOURS.get(label), bold=True) if label else ""
+    click.echo(prefix + visible(message), err=True)
+
+
+def print_json(value: object) -> None:
+    """Write one line of JSON, in which nothing can command a terminal or end the line."""
+    line = json.dumps(value, ensure_ascii=False)
+    line = re.sub(_UNSAFE.pattern + "|[\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", line)
+    click.echo(line.encode())
+
+
+def print_rows(rows: Iterable[tuple[str, str]]) -> None:
+    """Write labels and their values in two columns; a value may have several lines."""
+    for label, value in rows:
+        lines = visible(value).split("\n")
+        click.echo(styled(f"{label:<11}", bold=True) + lines[0])
+        for line in lines[1:]:
+            click.echo(" " * 11 + line)
+
+
+def human_bytes(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.0f} {unit}" if unit == "B" or size >= 100 else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:,.1f} TB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")

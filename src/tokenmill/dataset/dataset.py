@@ -1,0 +1,74 @@
+"""An opened dataset: its splits, its tokenizer and what is known about it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from tokenmill.dataset.dropped import Dropped, read_dropped
+from tokenmill.dataset.split import ShardEntry, Split
+from tokenmill.errors import UsageError
+from tokenmill.manifest import Manifest
+from tokenmill.storage import join, shown
+from tokenmill.tokenizer import Tokenizer
+
+
+class NoSuchSplit(UsageError, KeyError):
+    pass
+
+
+class Dataset(Mapping[str, Split]):
+    """Splits by name: `data["train"][0]` is the first training document."""
+
+    def __init__(
+        self,
+        path: str,
+        manifest: Manifest,
+        entries: Mapping[str, Sequence[ShardEntry]],
+        tokenizer: Callable[[], Tokenizer | None],
+    ) -> None:
+        self.path = path
+        self.manifest = manifest
+        self._tokenizer = tokenizer
+        self._splits = {
+            name: Split(name, shards, manifest, tokenizer) for name, shards in entries.items()
+        }
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{name} {len(split):,}" for name, split in self.items())
+        return f"<Dataset {shown(self.path)!r}: {self.format}, documents: {sizes}>"
+
+    def __getitem__(self, name: str) -> Split:
+        if name not in self._splits:
+            raise NoSuchSplit(f'There is no split "{name}".', f"Use one of: {', '.join(self)}.")
+        return self._splits[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._splits)
+
+    def __len__(self) -> int:
+        return len(self._splits)
+
+    @property
+    def format(self) -> str:
+        return self.manifest.format
+
+    @property
+    def dtype(self) -> str:
+        return self.manifest.dtype
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer | None:
+        return self._tokenizer()
+
+    def dropped(self, reason: str | None = None, *, start: int = 0) -> Iterator[Dropped]:
+        """Yield what was left out, in input order, from the `start`th on."""
+        paths = [join(self.path, name) for name in self.manifest.dropped_files]
+        inputs = [entry.name for entry in self.manifest.inputs]
+        return read_dropped(paths, inputs, reason=reason, start=start)
+
+    def info(self) -> dict[str, Any]:
+        """Return what the dataset holds and how it was made, as JSON values."""
+        found: dict[str, Any] = msgspec.to_builtins(self.manifest)
+        return {"path": shown(self.path)} | found

@@ -1,0 +1,63 @@
+"""One stored document, and where it came from."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+from tokenmill.arrays import Flags, Ids
+from tokenmill.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class Source:
+    """The record behind a document. `line` counts from 1, and is the row in a table."""
+
+    file: str
+    line: int | None = None
+    piece: int = 0
+    id: str | None = None
+    category: str | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+class Pair(NamedTuple):
+    prompt: Ids
+    chosen: Ids
+    rejected: Ids
+
+
+@dataclass(frozen=True, eq=False)
+class Document:
+    """A text, a conversation or a preference pair, exactly as stored."""
+
+    split: str
+    index: int
+    ids: Ids
+    """With BOS and EOS. For a pair: its prompt, chosen and rejected answers, end to end."""
+    mask: Flags | None = None
+    """For each id, whether it is trained; None for plain text."""
+    source: Source | None = None
+    pair: Pair | None = None
+    tokenizer: Tokenizer | None = field(default=None, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def text(self) -> str | None:
+        """What the ids decode to, special tokens included; None without a tokenizer."""
+        return self.tokenizer.decode(self.ids) if self.tokenizer else None
+
+    def to_json(self) -> dict[str, Any]:
+        found = {
+            "split": self.split,
+            "index": self.index,
+            "ids": self.ids.tolist(),
+            "text": self.text,
+            "mask": None if self.mask is None else self.mask.astype(int).tolist(),
+            "source": self.source and asdict(self.source),
+        }
+        if self.pair:
+            found["pair"] = {part: ids.tolist() for part, ids in self.pair._asdict().items()}
+        return found

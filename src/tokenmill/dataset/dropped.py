@@ -1,0 +1,45 @@
+"""What a run left out, read back from the index."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tokenmill.dataset.document import Source
+from tokenmill.dataset.index import GROUP_ROWS, IndexTable
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """A record, or a piece of one, that is not in the dataset."""
+
+    reason: str
+    source: Source
+    excerpt: str
+    detail: str | None = None
+    survivor: Source | None = None
+    """For a duplicate, the copy that was kept."""
+
+
+def read_dropped(
+    paths: Sequence[str], inputs: Sequence[str], *, reason: str | None, start: int
+) -> Iterator[Dropped]:
+    for table in map(IndexTable, paths):
+        for first in range(0, table.documents, GROUP_ROWS):
+            stop = min(first + GROUP_ROWS, table.documents)
+            wanted = np.arange(stop - first)
+            if reason is not None:
+                reasons = table.read(first, stop, ("reason",))["reason"].to_pylist()
+                wanted = np.flatnonzero(np.array(reasons) == reason)
+            if start < len(wanted):
+                rows = table.read(first, stop).to_pylist()
+                yield from (_dropped(rows[place], inputs) for place in wanted[start:].tolist())
+            start = max(0, start - len(wanted))
+
+
+def _dropped(row: dict[str, Any], inputs: Sequence[str]) -> Dropped:
+    source = Source(inputs[row["file"]], row["line"], row["piece"], row["id"])
+    kept_in = row["survivor_file"]
+    survivor = None if kept_in is None else Source(inputs[kept_in], row["survivor_line"])
+    return Dropped(row["reason"], source, row["excerpt"], row["detail"] or None, survivor)

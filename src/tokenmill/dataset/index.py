@@ -1,0 +1,145 @@
+"""The Parquet tables under `index/`: a row for each stored document, and each dropped one."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tokenmill.arrays import Ints, offsets_of, rows_at
+from tokenmill.columns import to_arrow, to_numpy
+from tokenmill.dataset.document import Source
+from tokenmill.errors import DataError
+from tokenmill.storage import shown, store_of
+
+# One group is decoded to find one document, so groups stay small.
+GROUP_ROWS = 16_384
+
+DROPPED_SCHEMA = pa.schema(
+    {
+        "reason": pa.string(),
+        "file": pa.int32(),
+        "line": pa.int64(),
+        "piece": pa.int32(),
+        "id": pa.string(),
+        "excerpt": pa.string(),
+        "detail": pa.string(),
+        "survivor_file": pa.int32(),
+        "survivor_line": pa.int64(),
+    }
+)
+
+
+class TableWriter:
+    """Writes row groups of one size, so that the bytes do not depend on how rows arrive."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._writer: pq.ParquetWriter | None = None
+        self._pending: list[pa.Table] = []
+        self._rows = 0
+
+    def add(self, table: pa.Table) -> None:
+        # A copy, since a slice of a scratch block would keep all of its tokens in memory.
+        self._pending.append(table.take(to_arrow(np.arange(len(table)))))
+        self._rows += len(table)
+        if self._rows >= GROUP_ROWS:
+            self._flush(self._rows - self._rows % GROUP_ROWS)
+
+    def close(self) -> None:
+        self._flush(self._rows)
+        assert self._writer is not None
+        self._writer.close()
+
+    def _flush(self, rows: int) -> None:
+        table = pa.concat_tables(self._pending)
+        if self._writer is None:
+            rising = {"line", "start", "tokens"}.intersection(table.column_names)
+            repeating = {"file", "piece", "category", "reason"}.intersection(table.column_names)
+            self._writer = pq.ParquetWriter(
+                self._file,
+                table.schema,
+                compression="zstd",
+                use_dictionary=sorted(repeating),
+                column_encoding=dict.fromkeys(sorted(rising), "DELTA_BINARY_PACKED"),
+                write_statistics=False,
+            )
+        if rows:
+            self._writer.write_table(table.slice(0, rows).combine_chunks(), GROUP_ROWS)
+        self._pending, self._rows = [table.slice(rows)], self._rows - rows
+
+
+@contextmanager
+def table_writer(file: BinaryIO) -> Iterator[TableWriter]:
+    writer = TableWriter(file)
+    yield writer
+    writer.close()
+
+
+class IndexTable:
+    """Reads ranges of rows from one table, a row group at a time."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._last: tuple[object, pa.Table] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.path,)
+
+    @property
+    def documents(self) -> int:
+        return int(self._group_offsets[-1])
+
+    def read(self, start: int, stop: int, columns: Sequence[str] | None = None) -> pa.Table:
+        if not 0 <= start < stop <= self.documents:
+            raise self._damaged(f"it has {self.documents:,} rows, not {stop:,}")
+        first, last = rows_at(self._group_offsets, np.array([start, stop - 1])).tolist()
+        key, cached = (first, last, columns), self._last
+        if cached is None or cached[0] != key:
+            with self._opened(self._metadata) as parquet:
+                groups = range(first, last + 1)
+                cached = key, parquet.read_row_groups(groups, columns, use_threads=False)
+            self._last = cached if first == last else None
+        return cached[1].slice(start - int(self._group_offsets[first]), stop - start)
+
+    def offsets(self, start: int, stop: int) -> Ints:
+        """Serve as a shard's `Boundaries`."""
+        if start == stop:
+            return self.offsets(start - 1, stop)[1:] if start else np.zeros(1, np.int64)
+        rows = self.read(start, stop, ("start", "tokens"))
+        starts = to_numpy(rows["start"])
+        return np.append(starts, starts[-1] + to_numpy(rows["tokens"])[-1])
+
+    def sources(self, start: int, stop: int, inputs: Sequence[str]) -> list[Source]:
+        rows = self.read(start, stop, ("file", "line", "piece", "id", "category")).to_pylist()
+        if not all(0 <= row["file"] < len(inputs) for row in rows):
+            raise self._damaged("it names an input that the manifest does not")
+        return [Source(**row | {"file": inputs[row["file"]]}) for row in rows]
+
+    @cached_property
+    def _metadata(self) -> pq.FileMetaData:
+        with self._opened(None) as parquet:
+            return parquet.metadata
+
+    @cached_property
+    def _group_offsets(self) -> Ints:
+        groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
+        return offsets_of([group.num_rows for group in groups])
+
+    @contextmanager
+    def _opened(self, metadata: pq.FileMetaData | None) -> Iterator[pq.ParquetFile]:
+        try:
+            with store_of(self.path).open(self.path) as file:
+                yield pq.ParquetFile(file, metadata=metadata, pre_buffer=False)
+        except FileNotFoundError:
+            raise self._damaged("it is missing") from None
+        except (pa.ArrowException, OSError) as error:
+            raise self._damaged(str(error).strip().rstrip(".")) from error
+
+    def _damaged(self, problem: str) -> DataError:
+        return DataError(
+            f"The index {shown(self.path)} cannot be read: {problem}.", "Restore it, or pack again."
+        )

@@ -1,0 +1,127 @@
+"""Write shards with their index, and finish a dataset. `pack` and `convert` share this."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import BinaryIO, cast
+
+import numpy as np
+
+from tokenmill.columns import to_arrow
+from tokenmill.dataset.index import TableWriter, table_writer
+from tokenmill.formats import format_named
+from tokenmill.formats.base import Contents, ShardPlan
+from tokenmill.formats.documents import Documents
+from tokenmill.manifest import FileRecord, ShardRecord, SplitRecord
+from tokenmill.storage import join, store_of
+from tokenmill.storage.checksums import ChecksumWriter
+
+DEFAULT_SHARD_TOKENS = 250_000_000
+
+
+class FileMaker:
+    """Creates a dataset's files, and remembers the size and checksum of each."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self.files: dict[str, FileRecord] = {}
+
+    @contextmanager
+    def create(self, name: str) -> Iterator[BinaryIO]:
+        path = join(self._folder, name)
+        with store_of(path).create(path, durable=True) as file:
+            writer = ChecksumWriter(file)
+            yield cast(BinaryIO, writer)
+        self.files[name] = FileRecord(writer.size, writer.checksum)
+
+    def write(self, files: Mapping[str, bytes]) -> None:
+        for name, data in files.items():
+            with self.create(name) as file:
+                file.write(data)
+
+
+@dataclass
+class WrittenShard:
+    plan: ShardPlan
+    record: ShardRecord
+    files: dict[str, FileRecord]
+    lengths: Counter[int] = field(default_factory=Counter)
+    trained_tokens: int | None = None
+    rows: int | None = None
+
+
+def index_name(position: int) -> str:
+    # No split's name: `datasets.load_dataset` would take the file for that split's data.
+    return f"index/documents-{position:05d}.parquet"
+
+
+def write_shard(
+    folder: str,
+    format: str,
+    contents: Contents,
+    plan: ShardPlan,
+    index: str,
+    batches: Iterable[Documents],
+) -> WrittenShard:
+    layout, maker = format_named(format), FileMaker(folder)
+    record = ShardRecord(layout.file_names(contents, plan), index, plan.documents, plan.tokens)
+    written = WrittenShard(plan, record, maker.files)
+    with maker.create(index) as file, table_writer(file) as rows:
+        layout.write(contents, plan, _recorded(batches, rows, written), maker.create)
+    return written
+
+
+def _recorded(
+    batches: Iterable[Documents], rows: TableWriter, written: WrittenShard
+) -> Iterator[Documents]:
+    """Pass batches on to a format, and note each in the index and in the shard's figures."""
+    documents = tokens = 0
+    for batch in batches:
+        assert batch.origins is not None
+        places = batch.origins.append_column("start", to_arrow(tokens + batch.offsets[:-1]))
+        rows.add(places.append_column("tokens", to_arrow(batch.lengths)))
+        lengths, counts = np.unique(batch.lengths, return_counts=True)
+        written.lengths.update(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
+        if batch.mask is not None:
+            trained = int(np.count_nonzero(batch.mask))
+            written.trained_tokens = (written.trained_tokens or 0) + trained
+        if batch.starts_row is not None:
+            written.rows = (written.rows or 0) + int(batch.starts_row.sum())
+        documents, tokens = documents + len(batch), tokens + len(batch.ids)
+        yield batch
+    if (documents, tokens) != (written.plan.documents, written.plan.tokens):
+        raise RuntimeError(f"Got {documents} documents and {tokens} tokens for {written.plan}.")
+
+
+class SplitTally:
+    """Adds up a split's shards as they are written."""
+
+    def __init__(self) -> None:
+        self._record = SplitRecord(0, 0, [])
+        self._lengths: Counter[int] = Counter()
+
+    def add(self, shard: WrittenShard) -> None:
+        record = self._record
+        record.shards.append(shard.record)
+        record.documents += shard.record.documents
+        record.tokens += shard.record.tokens
+        if shard.trained_tokens is not None:
+            record.trained_tokens = (record.trained_tokens or 0) + shard.trained_tokens
+        if shard.rows is not None:
+            record.rows = (record.rows or 0) + shard.rows
+        self._lengths.update(shard.lengths)
+
+    def finish(self) -> SplitRecord:
+        self._record.lengths = percentiles(self._lengths)
+        return self._record
+
+
+def percentiles(counts: Mapping[int, int]) -> dict[str, int]:
+    """Return the nearest-rank percentiles of values given with their counts."""
+    if not counts:
+        return {}
+    values: Sequence[int] = sorted(counts)
+    seen = np.cumsum([counts[value] for value in values])
+    shares = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
+    return {name: values[np.searchsorted(100 * seen, p * seen[-1])] for name, p in shares.items()}

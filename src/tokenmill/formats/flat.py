@@ -1,0 +1,64 @@
+"""nanoGPT's layout: `train.bin`, `val.bin` and `test.bin` of bare tokens, and a `meta.json`."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tokenmill.drops import TEXT_REASONS
+from tokenmill.formats.base import Contents, Create, Format, ShardPlan
+from tokenmill.formats.documents import Documents
+from tokenmill.formats.shard import BinaryShard, Boundaries, Shard
+from tokenmill.manifest import Manifest
+from tokenmill.settings import OPTIONS, SPLITS
+from tokenmill.storage import join
+
+
+class Flat(Format):
+    name = "flat"
+    one_file_per_split = True
+
+    def file_names(self, contents: Contents, plan: ShardPlan) -> list[str]:
+        return [f"{plan.split}.bin"]
+
+    def write(
+        self, contents: Contents, plan: ShardPlan, batches: Iterable[Documents], create: Create
+    ) -> None:
+        dtype = np.dtype(contents.dtype).newbyteorder("<")
+        with create(self.file_names(contents, plan)[0]) as file:
+            for batch in batches:
+                file.write(batch.ids.astype(dtype, copy=False).data)
+
+    def extra_files(self, manifest: Manifest) -> dict[str, bytes]:
+        tokens = dict.fromkeys(SPLITS, 0) | {n: s.tokens for n, s in manifest.splits.items()}
+        content_bytes, words = manifest.counts.get("text_bytes"), manifest.counts.get("words")
+        cleaning = (name for name, option in OPTIONS.items() if option.group == "Cleaning")
+        meta = {
+            "vocab_size": manifest.tokenizer.vocab_size,
+            "bos_id": manifest.tokenizer.bos_id,
+            "eos_id": manifest.tokenizer.eos_id,
+            "dtype": manifest.dtype,
+            "counts": tokens,
+            "bytes_per_word": content_bytes / words if content_bytes and words else None,
+            "stats": {
+                "raw": manifest.documents + sum(manifest.dropped.values()),
+                "kept": manifest.documents,
+                "content_bytes": content_bytes,
+                "words": words,
+                **dict.fromkeys(TEXT_REASONS, 0),
+                **manifest.dropped,
+            },
+            "normalization": {name: manifest.settings.get(name) for name in cleaning},
+            "source": [entry.name for entry in manifest.inputs],
+        }
+        empty = {f"{split}.bin": b"" for split, count in tokens.items() if not count}
+        return empty | {"meta.json": json.dumps(meta, indent=2).encode() + b"\n"}
+
+    def open(self, paths: Sequence[str], dtype: str, index: Boundaries) -> Shard:
+        return BinaryShard(paths[0], dtype, index)
+
+    def trainer_hint(self, manifest: Manifest, folder: str) -> str:
+        path = join(folder, "train.bin")
+        hint = f'nanoGPT: np.memmap({path!r}, dtype=np.{manifest.dtype}, mode="r")'
+        wide = "\nnanoGPT's own loader assumes uint16: change it, or it will misread these ids."
+        return hint if manifest.dtype == "uint16" else hint + wide

@@ -1,0 +1,109 @@
+"""Read a shard by ranges, so that no size of file costs more than what is asked for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tokenmill.arrays import Ids, Ints
+from tokenmill.errors import DataError
+from tokenmill.formats.documents import Documents
+from tokenmill.storage import shown, store_of
+
+SCAN_TOKENS = 1 << 21
+SCAN_DOCUMENTS = 1 << 16
+
+
+def read_array(path: str, dtype: DTypeLike, start: int, stop: int, skip: int = 0) -> NDArray[Any]:
+    """Read items `start` to `stop` of an array that begins `skip` bytes into a file."""
+    width = np.dtype(dtype).itemsize
+    data = store_of(path).read_exactly(path, skip + start * width, (stop - start) * width)
+    return np.frombuffer(data, dtype)
+
+
+class Boundaries(Protocol):
+    """Where a shard's documents begin and end."""
+
+    @property
+    def documents(self) -> int: ...
+
+    def offsets(self, start: int, stop: int) -> Ints:
+        """Return the places, in tokens, of documents `start` to `stop`, and the last one's end."""
+
+
+class Shard(ABC):
+    """One file of documents. It holds no open file, so it can be pickled and forked."""
+
+    path: str
+    dtype: np.dtype[Any]
+
+    @property
+    @abstractmethod
+    def documents(self) -> int: ...
+
+    @abstractmethod
+    def offsets(self, start: int, stop: int) -> Ints:
+        """As in `Boundaries`."""
+
+    @abstractmethod
+    def read_tokens(self, start: int, stop: int) -> Ids:
+        """Read a range of tokens, across documents."""
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> Documents:
+        """Read a range of documents."""
+
+    def ranges(self, start: int = 0, stop: int | None = None) -> Iterator[range]:
+        """Divide documents into runs of a few million tokens."""
+        stop = self.documents if stop is None else stop
+        for first in range(start, stop, SCAN_DOCUMENTS):
+            offsets = self.offsets(first, min(stop, first + SCAN_DOCUMENTS))
+            at = 0
+            while at < len(offsets) - 1:
+                fitting = int(np.searchsorted(offsets, offsets[at] + SCAN_TOKENS, "right")) - 1
+                end = max(at + 1, fitting)
+                yield range(first + at, first + end)
+                at = end
+
+
+class BinaryShard(Shard):
+    """Bare tokens in one file, with their boundaries, and perhaps a mask, elsewhere."""
+
+    def __init__(
+        self,
+        path: str,
+        dtype: DTypeLike,
+        boundaries: Boundaries,
+        *,
+        header_bytes: int = 0,
+        mask_path: str | None = None,
+    ) -> None:
+        self.path = path
+        self.dtype = np.dtype(dtype).newbyteorder("<")
+        self.boundaries = boundaries
+        self.header_bytes = header_bytes
+        self.mask_path = mask_path
+
+    @property
+    def documents(self) -> int:
+        return self.boundaries.documents
+
+    def offsets(self, start: int, stop: int) -> Ints:
+        offsets = self.boundaries.offsets(start, stop)
+        if len(offsets) != stop - start + 1 or offsets[0] < 0 or (np.diff(offsets) < 0).any():
+            raise DataError(
+                f"{shown(self.path)}: the index is damaged near document {start:,}.",
+                "Restore it, or pack again.",
+            )
+        return offsets
+
+    def read_tokens(self, start: int, stop: int) -> Ids:
+        return read_array(self.path, self.dtype, start, stop, self.header_bytes)
+
+    def read(self, start: int, stop: int) -> Documents:
+        offsets = self.offsets(start, stop)
+        first, last = int(offsets[0]), int(offsets[-1])
+        mask = read_array(self.mask_path, np.uint8, first, last) > 0 if self.mask_path else None
+        return Documents(self.read_tokens(first, last), offsets - first, mask)

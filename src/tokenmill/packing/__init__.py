@@ -1,0 +1,1 @@
+"""The pipeline behind `tokenmill pack`: plan, encode, dedup, order, assemble, publish."""

@@ -1,0 +1,38 @@
+"""`tokenmill.pack`."""
+
+import os
+from typing import Any
+
+from tokenmill.dataset import Dataset
+from tokenmill.dataset.opening import open_with_manifest
+from tokenmill.packing.pipeline import run
+from tokenmill.packing.request import make_request
+from tokenmill.reporting import Reporter
+from tokenmill.sources.inputs import Inputs
+from tokenmill.tokenizer import TokenizerSource, load_tokenizer
+
+
+def pack(
+    inputs: Inputs | None = None,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    tokenizer: TokenizerSource | None = None,
+    config: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Dataset:
+    """Pack inputs into a dataset in the folder `output`, and open it.
+
+    `options` are those of `tokenmill pack`, with underscores; they and the other arguments
+    override the TOML recipe `config`. A call that was interrupted resumes, and one that has
+    finished does nothing. What deserves attention is issued as a `TokenmillWarning`.
+
+        data = tokenmill.pack("corpus/", "out", tokenizer="gpt2", dedup=True, val=0.01)
+    """
+    request = make_request(
+        options | {"inputs": inputs, "output": output, "tokenizer": tokenizer}, config
+    )
+    folder = request.require_output()
+    outcome = run(
+        request.inputs, folder, load_tokenizer(request.tokenizer), request.settings, Reporter()
+    )
+    return open_with_manifest(folder, outcome.manifest)

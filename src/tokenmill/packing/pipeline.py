@@ -1,0 +1,168 @@
+"""One run of `pack`, from inputs to a published dataset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from typing import Any
+
+from tokenmill.dataset.workspace import Workspace
+from tokenmill.dataset.writing import FileMaker
+from tokenmill.errors import DataError
+from tokenmill.formats import format_named
+from tokenmill.formats.base import ShardPlan
+from tokenmill.manifest import EngineRecord, InputRecord, Manifest
+from tokenmill.packing import changes
+from tokenmill.packing.accounting import account
+from tokenmill.packing.assembly import assemble
+from tokenmill.packing.dedup import find_duplicates
+from tokenmill.packing.encode_stage import encode_inputs
+from tokenmill.packing.job import Job, make_job
+from tokenmill.packing.parts import Part
+from tokenmill.packing.segments import Segment
+from tokenmill.packing.shuffling import shuffle
+from tokenmill.packing.verdict import judge, wanted_splits
+from tokenmill.parallel.executor import Executor, InProcess, usable_cores
+from tokenmill.parallel.local import LocalPool
+from tokenmill.reporting import Reporter
+from tokenmill.settings import Settings
+from tokenmill.sources.digests import combine
+from tokenmill.sources.inputs import FoundInputs, InputFile, Inputs, find_inputs
+from tokenmill.storage import join
+from tokenmill.tokenizer import Tokenizer
+
+# Less input than this is done before a worker could start.
+IN_PROCESS_BYTES = 256 << 10
+
+
+@dataclass(frozen=True)
+class Outcome:
+    manifest: Manifest
+    was_up_to_date: bool = False
+    reused_bytes: int = 0
+    """Input that an interrupted run had already encoded."""
+
+
+def run(
+    inputs: Inputs, output: str, tokenizer: Tokenizer, settings: Settings, reporter: Reporter
+) -> Outcome:
+    with Workspace(output) as workspace:
+        found = find_inputs(inputs, settings, output=workspace.folder, spool=workspace.spool)
+        with _executor(settings, found.files) as executor:
+            job = make_job(found.files, tokenizer, settings)
+            if workspace.existing is not None and not settings.rebuild:
+                changes.require_unchanged(executor, workspace, job, found.files)
+                return Outcome(workspace.existing, was_up_to_date=True)
+            note = changes.begin_or_resume(workspace, job, found.files, reporter)
+            try:
+                outcome = _build(executor, job, found, workspace, note, reporter)
+            except DataError:
+                workspace.note(note | {"failed": True})
+                raise
+        workspace.publish(outcome.manifest)
+    for warning in outcome.manifest.warnings:
+        reporter.warn(warning)
+    return outcome
+
+
+def _executor(settings: Settings, files: Sequence[InputFile]) -> Executor:
+    if sum(file.size for file in files) <= IN_PROCESS_BYTES:
+        return InProcess()
+    return LocalPool(settings.workers or usable_cores())
+
+
+def _build(
+    executor: Executor,
+    job: Job,
+    found: FoundInputs,
+    workspace: Workspace,
+    note: dict[str, Any],
+    reporter: Reporter,
+) -> Outcome:
+    settings, layout = job.settings, format_named(job.format)
+    # Most clashes with the user's own files show in the first shard's names, before any work.
+    first_shard = layout.file_names(job.contents, ShardPlan("train", 0, 1, 0, 0))
+    workspace.claim([*first_shard, *job.stored_files])
+    parts = encode_inputs(executor, job, found.files, workspace, note, reporter)
+    duplicates = (
+        find_duplicates(executor, parts, workspace.scratch, reporter) if settings.dedup else []
+    )
+    accounts = account(executor, parts, duplicates, workspace, reporter)
+    warnings = judge(accounts, settings)
+    ordered = {
+        split: _in_stored_order(
+            executor,
+            accounts.segments.get(split, []),
+            settings,
+            join(workspace.scratch, split),
+            reporter,
+        )
+        for split in wanted_splits(settings)
+    }
+    splits, shard_files = assemble(
+        executor,
+        ordered,
+        workspace,
+        reporter,
+        format=job.format,
+        contents=replace(job.contents, inputs=[file.name for file in found.files]),
+        shard_tokens=settings.shard_tokens,
+    )
+    manifest = Manifest(
+        description=settings.description,
+        kind=job.contents.kind,
+        format=job.format,
+        dtype=job.contents.dtype,
+        masked=job.contents.masked,
+        tokenizer=job.contents.tokenizer,
+        engine=_engine_record(job, parts),
+        settings=settings.affecting_output(),
+        template=job.template,
+        records=sum(part.records for part in parts),
+        splits=splits,
+        dropped=dict(sorted((+accounts.dropped).items())),
+        dropped_files=list(accounts.files),
+        counts=dict(sorted(accounts.counts.items())),
+        warnings=[*filter(None, [note["on_reference"]]), *warnings],
+        inputs=_input_records(found.files, parts),
+        revisions=found.revisions,
+        passed_over=found.passed_over,
+    )
+    small_files = job.stored_files | layout.extra_files(manifest)
+    workspace.claim(small_files)
+    maker = FileMaker(workspace.stage)
+    maker.write(small_files)
+    manifest.files = dict(sorted((shard_files | accounts.files | maker.files).items()))
+    return Outcome(manifest, reused_bytes=sum(part.input_bytes for part in parts if part.reused))
+
+
+def _in_stored_order(
+    executor: Executor, segments: list[Segment], settings: Settings, folder: str, reporter: Reporter
+) -> list[Segment]:
+    if settings.shuffle and segments:
+        segments = shuffle(executor, segments, settings.seed, join(folder, "shuffled"), reporter)
+    return segments
+
+
+def _engine_record(job: Job, parts: Sequence[Part]) -> EngineRecord:
+    engine, reference = parts[0].engine, job.tokenizer.library
+    return EngineRecord(
+        name=engine,
+        reference=reference,
+        versions={package: version(package) for package in (engine, reference)},
+        probe=parts[0].probe,
+        encoded_bytes=sum(part.counts.get("text_bytes", 0) for part in parts),
+        checked_bytes=sum(part.checked_bytes for part in parts),
+    )
+
+
+def _input_records(files: Sequence[InputFile], parts: Sequence[Part]) -> list[InputRecord]:
+    partials: list[list[str]] = [[] for _ in files]
+    for part in parts:
+        for number, partial in part.digests.items():
+            partials[number].append(partial)
+    return [
+        InputRecord(
+            f.name, f.size, f.digest or combine(partials[f.number]), f.stamp, f.category, f.split
+        )
+        for f in files
+    ]

@@ -1,0 +1,60 @@
+"""A global shuffle in bounded memory: give each document a random key, and sort by it.
+
+A key depends only on the seed and the document's file, line and piece, so the order does not
+depend on how the work was divided. Documents move with their keys: fetching each from its part
+afterwards would cost a request per document.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tokenmill.arrays import mix
+from tokenmill.columns import to_arrow, to_numpy
+from tokenmill.packing.segments import Segment
+from tokenmill.parallel import partition
+from tokenmill.parallel.blocks import TableSource, read_all, write_blocks
+from tokenmill.parallel.executor import Executor
+from tokenmill.reporting import Reporter
+from tokenmill.storage import join, store_of
+
+
+def shuffle(
+    executor: Executor, segments: Sequence[Segment], seed: int, folder: str, reporter: Reporter
+) -> list[Segment]:
+    count = partition.bucket_count(segments)
+    reporter.stage("Shuffling", count, "steps")
+    dealt = join(folder, "dealt")
+    buckets = partition.partition(
+        executor, segments, buckets=count, bucket_of=partial(_bucket, seed, count), folder=dealt
+    )
+    tasks = ((join(folder, str(n)), bucket) for n, bucket in enumerate(buckets))
+    shuffled = []
+    for found in executor.map(partial(_sort, seed), tasks):
+        shuffled += found
+        reporter.advance(1)
+    store_of(dealt).remove(dealt)
+    return shuffled
+
+
+def _keys(seed: int, table: pa.Table) -> NDArray[np.uint64]:
+    keys = np.full(len(table), seed % (1 << 64), np.uint64)
+    for name in ("file", "line", "piece"):
+        keys = mix(keys) ^ to_numpy(table[name]).astype(np.uint64)
+    return mix(keys)
+
+
+def _bucket(seed: int, count: int, table: pa.Table) -> NDArray[np.uint64]:
+    return (_keys(seed, table) >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)
+
+
+def _sort(seed: int, task: tuple[str, Sequence[TableSource]]) -> list[Segment]:
+    path, sources = task
+    if not sources:
+        return []
+    table = read_all(sources)
+    table = table.take(to_arrow(np.argsort(_keys(seed, table), kind="stable")))
+    return [Segment.of(block, table) for block in write_blocks(path, [table])]

@@ -1,0 +1,121 @@
+"""Plain text records to documents."""
+
+import os
+from collections.abc import Callable
+from itertools import groupby
+
+import numpy as np
+import xxhash
+
+from tokenmill import drops
+from tokenmill.arrays import Ints
+from tokenmill.columns import to_lists
+from tokenmill.errors import DataError
+from tokenmill.packing.drafts import Drafts
+from tokenmill.packing.job import Job
+from tokenmill.sources.records import EXCERPT_CHARS, Records
+from tokenmill.text.cleaning import Cleaner, Pieces
+from tokenmill.text.words import count_words
+from tokenmill.tokenizer import Encoded
+from tokenmill.tokenizer.verified import VerifiedEncoder
+
+
+class TextDrafter:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._cleaner = Cleaner(job.settings)
+        self.encoder = VerifiedEncoder(
+            job.tokenizer,
+            allow_special=job.settings.allow_special,
+            fast=job.settings.engine == "auto",
+        )
+        names = groupby(sorted(job.tokenizer.special_tokens), key=lambda name: name[:2])
+        self._special_prefixes = [os.path.commonprefix(list(g)) for _, g in names]  # noqa: RUF071
+
+    def draft(self, records: Records) -> Drafts:
+        job = self._job
+        pieces = self._cleaner.clean(records)
+        utf8 = self._checked_utf8(pieces)
+        encoded = self._encode(pieces)
+        if len(utf8) != len(pieces.texts):
+            utf8 = list(map(str.encode, pieces.texts))
+        framed = encoded.framed(bos=job.bos, eos=job.eos, dtype=job.contents.dtype)
+        measures = {"text_bytes": _lengths(utf8), "special_text": self._has_special_text(pieces)}
+        if job.format == "flat":
+            measures["words"] = count_words(utf8)
+        dedup = job.settings.dedup
+        return Drafts(
+            pieces.record,
+            pieces.piece,
+            {"ids": to_lists(framed.ids, framed.offsets)},
+            content_keys=b"".join(map(xxhash.xxh3_128_digest, utf8)) if dedup else b"",
+            split_keys=utf8,
+            excerpts=[text[:EXCERPT_CHARS] for text in pieces.texts] if dedup else [],
+            measures=measures,
+            dropped=pieces.dropped,
+        )
+
+    def _checked_utf8(self, pieces: Pieces) -> list[bytes]:
+        try:
+            utf8 = list(map(str.encode, pieces.texts))
+        except UnicodeEncodeError:
+            self._drop_failures(pieces, _require_unicode, "Repair the text")
+            utf8 = list(map(str.encode, pieces.texts))
+        limit, sizes = self._job.settings.max_document_bytes, _lengths(utf8)
+        if sizes.max(initial=0) <= limit:
+            return utf8
+        pieces.drop(
+            sizes > limit,
+            drops.INVALID,
+            lambda place: f"the document has {sizes[place]:,} bytes, and the limit is {limit:,}",
+            "Cut it with --split-lines or --chunk-chars, or raise --max-document-bytes",
+        )
+        return [text for text in utf8 if len(text) <= limit]
+
+    def _encode(self, pieces: Pieces) -> Encoded:
+        try:
+            encoded = self.encoder.encode(pieces.texts)
+        except DataError:
+            self._drop_failures(pieces, lambda text: self.encoder.encode([text]), "Repair the text")
+            encoded = self.encoder.encode(pieces.texts)
+        # Some tokenizers discard control characters, which can leave nothing.
+        is_empty = np.diff(encoded.offsets) == 0
+        pieces.drop(is_empty, drops.EMPTY, lambda place: "the tokenizer gives it no token")
+        return Encoded(encoded.ids, encoded.offsets[np.append(True, ~is_empty)])
+
+    @staticmethod
+    def _drop_failures(pieces: Pieces, attempt: Callable[[str], object], remedy: str) -> None:
+        """Find, one text at a time, what made a batch fail."""
+        problems = [""] * len(pieces.texts)
+        for place, text in enumerate(pieces.texts):
+            try:
+                attempt(text)
+            except DataError as error:
+                problems[place] = error.problem.rstrip(".")
+        failed = np.array(list(map(bool, problems)), np.bool_)
+        pieces.drop(failed, drops.INVALID, problems.__getitem__, remedy)
+
+    def _has_special_text(self, pieces: Pieces) -> Ints:
+        found = np.zeros(len(pieces.texts), np.int64)
+        pattern = self._job.tokenizer.special_pattern
+        for prefix in self._special_prefixes:
+            # The test for one character runs at memory speed, and spares most texts the rest.
+            first = prefix[0]
+            for place, text in enumerate(pieces.texts):
+                if first in text and prefix in text and pattern.search(text):
+                    found[place] = 1
+        return found
+
+
+def _lengths(utf8: list[bytes]) -> Ints:
+    return np.fromiter(map(len, utf8), np.int64, len(utf8))
+
+
+def _require_unicode(text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        half = ord(text[error.start])
+        raise DataError(
+            f"character {error.start + 1} of the text is U+{half:04X}, half of a surrogate pair"
+        ) from error

@@ -1,0 +1,80 @@
+"""Scratch files: Arrow tables end to end, each readable alone with one ranged request.
+
+Scratch files are not synced to disk. A checksum on every read costs less, and also notices
+damage that a sync would not prevent.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO, Protocol, TypeVar
+
+import msgspec
+import pyarrow as pa
+import xxhash
+
+from tokenmill.errors import DataError
+from tokenmill.storage import shown, store_of
+from tokenmill.storage.checksums import ChecksumWriter
+
+
+class TableSource(Protocol):
+    """A picklable way to get a table, and about how many bytes that reads."""
+
+    @property
+    def size(self) -> int: ...
+
+    def read(self) -> pa.Table: ...
+
+
+S = TypeVar("S", bound=TableSource)
+
+
+class Block(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    path: str
+    start: int
+    size: int
+    rows: int
+    checksum: int
+
+    def read(self) -> pa.Table:
+        data = store_of(self.path).read_exactly(self.path, self.start, self.size)
+        if xxhash.xxh3_128_intdigest(data) >> 64 != self.checksum:
+            raise DataError(
+                f"The scratch file {shown(self.path)} is damaged.",
+                "Run the same command again, which makes it anew.",
+            )
+        return pa.ipc.open_stream(data).read_all()
+
+
+class BlockWriter:
+    def __init__(self, path: str, file: BinaryIO) -> None:
+        self._path, self._file = path, file
+
+    def add(self, table: pa.Table) -> Block:
+        start = self._file.tell()
+        sink = ChecksumWriter(self._file)
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return Block(self._path, start, sink.size, len(table), int(sink.checksum[:16], 16))
+
+
+def write_blocks(path: str, tables: Iterable[pa.Table]) -> list[Block]:
+    with store_of(path).create(path) as file:
+        return list(map(BlockWriter(path, file).add, tables))
+
+
+def read_all(sources: Sequence[TableSource]) -> pa.Table:
+    return pa.concat_tables(source.read() for source in sources)
+
+
+def grouped(sources: Iterable[S], max_bytes: int) -> Iterator[list[S]]:
+    """Gather neighbours into groups that fit in memory; an oversized source goes alone."""
+    group: list[S] = []
+    size = 0
+    for source in sources:
+        if group and size + source.size > max_bytes:
+            yield group
+            group, size = [], 0
+        group.append(source)
+        size += source.size
+    if group:
+        yield group

@@ -1,0 +1,73 @@
+"""An executor is only `map`. Tasks exchange files and return small results."""
+
+import os
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Self, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+H = TypeVar("H")
+
+
+class Executor(ABC):
+    workers: int
+
+    @abstractmethod
+    def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
+        """Yield results in order, drawing only a few tasks per worker ahead of them.
+
+        The function travels to each worker once, so bind large shared values to it with
+        `functools.partial`. A task may run twice, and must do no harm if it does.
+        """
+
+    def close(self) -> None:  # noqa: B027
+        """Stop all work at once."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class InProcess(Executor):
+    """For work so small that starting a process would take longer."""
+
+    workers = 1
+
+    def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
+        return map(function, tasks)
+
+
+def in_window(submit: Callable[[T], H], tasks: Iterable[T], size: int) -> Iterator[H]:
+    """Yield each task's handle, while keeping up to `size` tasks submitted."""
+    pending: deque[H] = deque()
+    for task in tasks:
+        pending.append(submit(task))
+        if len(pending) >= size:
+            yield pending.popleft()
+    while pending:
+        yield pending.popleft()
+
+
+def usable_cores() -> int:
+    """Count the cores that this process may use, within its affinity and container quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    try:
+        with open("/sys/fs/cgroup/cpu.max") as limits:
+            quota, period = map(int, limits.read().split())
+    except (OSError, ValueError):
+        return cores or 1
+    return max(1, min(cores or 1, -(-quota // period)))
+
+
+# One engine thread per process is faster than the engines' own threads, and bounds memory.
+SINGLE_THREADED = {
+    "RAYON_NUM_THREADS": "1",
+    "FASTOKENS_BPE_THREADS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+}

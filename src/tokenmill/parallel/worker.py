@@ -1,0 +1,63 @@
+"""The program that a local worker runs: tasks in on standard input, results out."""
+
+import os
+import pickle
+import sys
+import threading
+import traceback
+from queue import SimpleQueue
+from typing import Any, BinaryIO
+
+
+def main() -> None:
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    # Whatever a library prints must not land among the results.
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    requests: SimpleQueue[tuple[bytes | None, bytes]] = SimpleQueue()
+    threading.Thread(target=_listen, args=(sys.stdin.buffer, requests), daemon=True).start()
+    sys.meta_path.insert(0, _WithoutPandas())
+    function: Any = None
+    while True:
+        new_function, task = requests.get()
+        try:
+            function = pickle.loads(new_function) if new_function else function
+            reply = pickle.dumps((function(pickle.loads(task)), None), pickle.HIGHEST_PROTOCOL)
+        except BaseException as error:  # A Rust panic is not an Exception.
+            reply = _pickled_error(error)
+        try:
+            replies.write(reply)
+            replies.flush()
+        except OSError:
+            os._exit(0)
+
+
+class _WithoutPandas:
+    """pyarrow imports pandas if it can, at a cost of 0.3 s and 50 MB for nothing that we use."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("Workers do without pandas.", name=name)
+
+
+def _listen(stream: BinaryIO, requests: "SimpleQueue[Any]") -> None:
+    """Read requests; the pipe closes when the driver dies, however it dies."""
+    try:
+        while True:
+            requests.put(pickle.load(stream))
+    finally:
+        os._exit(0)
+
+
+def _pickled_error(error: BaseException) -> bytes:
+    trace = "".join(traceback.format_exception(error))
+    error.add_note(f"In a worker:\n{trace}")
+    try:
+        reply = pickle.dumps((None, error))
+        pickle.loads(reply)
+    except Exception:
+        return pickle.dumps((None, RuntimeError(trace)))
+    return reply
+
+
+if __name__ == "__main__":
+    main()

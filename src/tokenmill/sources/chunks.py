@@ -1,0 +1,57 @@
+"""A chunk is a stretch of a file that one worker can read without the rest."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from tokenmill.settings import Settings
+from tokenmill.sources.inputs import InputFile
+from tokenmill.sources.records import Records
+
+# Records are parsed, encoded and stored about this much at a time.
+BATCH_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """How a file was saved, as its first bytes tell."""
+
+    type: str
+    compression: str | None = None
+    encoding: str | None = None
+    """None for UTF-8."""
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    file: InputFile
+    layout: Layout
+    start: int
+    stop: int
+    """The chunks' ranges tile the file as stored. They measure progress, and what each hashes."""
+    data: bytes | None = None
+    """The content, if the file could not be cut and a feeder had to read it."""
+    place: Any = None
+    """Whatever else the reader needs, such as row groups; its `repr` must identify it."""
+    number: int = 0
+    is_last: bool = False
+
+    @property
+    def is_whole_file(self) -> bool:
+        return self.number == 0 and self.is_last
+
+
+class Reader(NamedTuple):
+    cut: Callable[[InputFile, Layout, Settings, int], Iterator[Chunk]]
+    """Divide a file into chunks of about so many bytes, in a way that depends on nothing else."""
+    read: Callable[[Chunk, Settings], Iterator[Records]]
+
+
+def numbered(file: InputFile, layout: Layout, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Number a file's chunks, and stretch the last to the file's end. There is always one."""
+    stream = iter(chunks)
+    previous = next(stream, Chunk(file, layout, 0, 0, data=b""))
+    for number, chunk in enumerate(stream, 1):
+        yield previous
+        previous = replace(chunk, number=number)
+    yield replace(previous, stop=file.size, is_last=True)

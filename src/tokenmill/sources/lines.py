@@ -1,0 +1,111 @@
+"""Cut files whose records are lines. Only LF ends a line."""
+
+import codecs
+from collections.abc import Iterator
+
+from tokenmill.errors import DataError
+from tokenmill.settings import Settings
+from tokenmill.sources.chunks import BATCH_BYTES, Chunk, Layout
+from tokenmill.sources.inputs import InputFile
+from tokenmill.sources.streams import BrokenStream, utf8_blocks
+from tokenmill.storage import store_of
+
+# Very short lines cost memory by their number, not their bytes.
+BATCH_LINES = 16_384
+
+
+def cut_lines(file: InputFile, layout: Layout, settings: Settings, size: int) -> Iterator[Chunk]:
+    if layout.compression or layout.encoding:
+        yield from _feed(file, layout, settings, size)
+        return
+    count = -(-file.size // size)
+    for number in range(count):
+        yield Chunk(file, layout, file.size * number // count, file.size * (number + 1) // count)
+
+
+def line_batches(chunk: Chunk, settings: Settings) -> Iterator[tuple[int, list[bytes]]]:
+    """Yield a chunk's lines without their LF, with how many lines came before them."""
+    before = 0
+    for block in _blocks_in_range(chunk, settings) if chunk.data is None else _slices(chunk.data):
+        lines = block.split(b"\n")
+        if not lines[-1]:
+            lines.pop()
+        if codecs.BOM_UTF8[:1] in block:
+            # Not only the first line: `cat` leaves a mark at the start of every file it joins.
+            lines = [line.removeprefix(codecs.BOM_UTF8) for line in lines]
+        for start in range(0, len(lines), BATCH_LINES):
+            yield before + start, lines[start : start + BATCH_LINES]
+        before += len(lines)
+
+
+def too_large(file: InputFile, line: int, settings: Settings) -> DataError:
+    return DataError(
+        f"{file.name}:{line}: the record is larger than {settings.max_record_bytes:,} bytes.",
+        "Check that this is the right kind of file, or raise --max-record-bytes.",
+    )
+
+
+def _slices(data: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(data):
+        stop = data.find(b"\n", start + BATCH_BYTES) + 1 or len(data)
+        yield data[start:stop]
+        start = stop
+
+
+def _blocks_in_range(chunk: Chunk, settings: Settings) -> Iterator[bytes]:
+    """Yield the whole lines that begin within the chunk's range."""
+    limit = settings.max_record_bytes
+    with store_of(chunk.file.path).open(chunk.file.path) as stream:
+        if chunk.start:
+            stream.seek(chunk.start - 1)
+            stream.readline(chunk.stop - chunk.start + 1)
+        while (start := stream.tell()) < chunk.stop:
+            block = stream.read(min(BATCH_BYTES, limit, chunk.stop - start))
+            if not block:
+                return
+            if not block.endswith(b"\n"):
+                begun = len(block) - block.rfind(b"\n") - 1
+                rest = stream.readline(limit - begun + 1)
+                if begun + len(rest) - rest.endswith(b"\n") > limit:
+                    raise too_large(chunk.file, _line_at(chunk.file, start + len(block)), settings)
+                block += rest
+            yield block
+
+
+def _line_at(file: InputFile, position: int) -> int:
+    line = 1
+    with store_of(file.path).open(file.path) as stream:
+        while block := stream.read(min(BATCH_BYTES, position - stream.tell())):
+            line += block.count(b"\n")
+    return line
+
+
+def _feed(file: InputFile, layout: Layout, settings: Settings, size: int) -> Iterator[Chunk]:
+    """Read a file that cannot be entered in the middle, and hand it out in whole lines."""
+    pending = bytearray()
+    whole = lines_out = start = 0
+    limit = settings.max_record_bytes
+    step = min(size, limit)
+    with store_of(file.path).open(file.path) as raw:
+        try:
+            for block in utf8_blocks(raw, layout):
+                for piece in (block[at : at + step] for at in range(0, len(block), step)):
+                    first_end = piece.find(b"\n")
+                    if len(pending) - whole + (first_end if first_end >= 0 else len(piece)) > limit:
+                        raise too_large(file, lines_out + pending.count(b"\n") + 1, settings)
+                    if first_end >= 0:
+                        whole = len(pending) + piece.rfind(b"\n") + 1
+                    pending += piece
+                    if whole >= size:
+                        data, stop = bytes(memoryview(pending)[:whole]), raw.tell()
+                        del pending[:whole]
+                        yield Chunk(file, layout, start, stop, data)
+                        whole, lines_out, start = 0, lines_out + data.count(b"\n"), stop
+        except BrokenStream as error:
+            good = lines_out + pending.count(b"\n")
+            raise DataError(
+                f"{file.name}: {error.problem}; the last good line is {good}.", error.remedy
+            ) from error
+    if pending:
+        yield Chunk(file, layout, start, file.size, bytes(pending))

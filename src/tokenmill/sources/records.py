@@ -1,0 +1,92 @@
+"""A batch of records, read a field at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tokenmill.arrays import Ints
+
+EXCERPT_CHARS = 100
+
+
+class BadRecord(NamedTuple):
+    """Something in a file that should have been a record and is not."""
+
+    line: int
+    problem: str
+    remedy: str
+    excerpt: str
+
+
+class Records(ABC):
+    lines: Ints
+    """Each record's line, or row in a table, counted from 1 at the start of its chunk."""
+    last_line: int
+    """How many lines of the chunk have been read so far, blank ones included."""
+    bad: Sequence[BadRecord] = ()
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @abstractmethod
+    def values(self) -> list[Any]:
+        """Return the whole records: dicts, or strings where a record is only a text."""
+
+    @abstractmethod
+    def field(self, name: str) -> list[Any]:
+        """Return one field of every record, None where it is absent. Dots reach into objects."""
+
+    def record(self, position: int) -> Any:
+        return self.values()[position]
+
+    def texts(self, name: str | None) -> list[Any]:
+        """Like `field`, but a record that is only a text gives itself."""
+        return self.field(name) if name else [None] * len(self)
+
+
+class ObjectRecords(Records):
+    """Records that are already Python objects."""
+
+    def __init__(
+        self,
+        values: list[Any],
+        lines: Sequence[int] | Ints,
+        *,
+        last_line: int,
+        bad: Sequence[BadRecord] = (),
+    ) -> None:
+        self._values = values
+        self._types = set(map(type, values))
+        self.lines = np.asarray(lines, np.int64)
+        self.last_line = last_line
+        self.bad = bad
+
+    def values(self) -> list[Any]:
+        return self._values
+
+    def field(self, name: str) -> list[Any]:
+        if dict not in self._types:
+            return [None] * len(self)
+        if self._types == {dict} and "." not in name:
+            return [value.get(name) for value in self._values]
+        return [look_up(value, name) for value in self._values]
+
+    def texts(self, name: str | None) -> list[Any]:
+        if self._types == {str}:
+            return self._values
+        found = super().texts(name)
+        if str not in self._types:
+            return found
+        return [v if isinstance(v, str) else f for v, f in zip(self._values, found, strict=True)]
+
+
+def look_up(record: Any, name: str) -> Any:
+    """Find a dotted name in a record; a key that itself has dots is tried first."""
+    if not isinstance(record, dict):
+        return None
+    if name in record:
+        return record[name]
+    outer, dot, inner = name.partition(".")
+    return look_up(record.get(outer), inner) if dot else None

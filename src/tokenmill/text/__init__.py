@@ -1,0 +1,1 @@
+"""Cut, normalise and filter texts, in that order."""
