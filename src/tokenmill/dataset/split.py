@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import SupportsIndex, overload
+from typing import TYPE_CHECKING, SupportsIndex, overload
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from tokenmill.formats.shard import Shard
 from tokenmill.manifest import Manifest
 from tokenmill.storage import shown
 from tokenmill.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from tokenmill.dataset.batches import Batches
 
 
 @dataclass
@@ -92,6 +95,33 @@ class Split(Sequence[Document]):
 
     def __iter__(self) -> Iterator[Document]:
         return self._documents(0, len(self))
+
+    def batches(
+        self,
+        *,
+        batch_size: int,
+        seq_len: int | None = None,
+        seed: int | None = None,
+        epoch: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+        start_step: int = 0,
+        drop_last: bool | None = None,
+    ) -> "Batches":
+        """Return one epoch of NumPy batches, shuffled if there is a `seed`. See `Batches`."""
+        from tokenmill.dataset.batches import Batches
+
+        return Batches(
+            self,
+            batch_size=batch_size,
+            seq_len=seq_len,
+            seed=seed,
+            epoch=epoch,
+            rank=rank,
+            world_size=world_size,
+            start_step=start_step,
+            drop_last=drop_last,
+        )
 
     def read_tokens(self, start: int, stop: int) -> Ids:
         """Read a range of the split's tokens, across documents and shards."""

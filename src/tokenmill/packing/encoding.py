@@ -1,6 +1,6 @@
 """The encode task: read, clean, tokenize and verify chunks, and write them as parts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import xxhash
@@ -8,19 +8,15 @@ import xxhash
 from tokenmill.errors import TokenmillError
 from tokenmill.packing.drafts import Drafter
 from tokenmill.packing.job import Job
+from tokenmill.packing.kinds import make_drafter
 from tokenmill.packing.part_builder import PartBuilder
 from tokenmill.packing.parts import Part, read_part, write_summary
 from tokenmill.packing.plan import Task, chunks_by_part
-from tokenmill.packing.text_drafter import TextDrafter
 from tokenmill.parallel.blocks import BlockWriter
 from tokenmill.sources.chunks import Chunk
 from tokenmill.sources.digests import partial_digest
 from tokenmill.sources.reading import read
 from tokenmill.storage import join, store_of
-
-DRAFTERS: dict[str, Callable[[Job], Drafter]] = {
-    "text": TextDrafter,
-}
 
 # Loading a vocabulary takes seconds, so a worker keeps its drafter from task to task.
 _drafter_by_run: dict[str, Drafter] = {}
@@ -85,7 +81,7 @@ class EncodeTask:
         drafter = _drafter_by_run.get(self.run)
         if drafter is None:
             _drafter_by_run.clear()
-            drafter = _drafter_by_run[self.run] = DRAFTERS[self.job.contents.kind](self.job)
+            drafter = _drafter_by_run[self.run] = make_drafter(self.job)
         return drafter
 
 

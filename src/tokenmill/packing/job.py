@@ -1,6 +1,6 @@
 """Everything that a worker needs to know about a run, with nothing left to detect."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -41,6 +41,10 @@ class Job:
     def stored_files(self) -> dict[str, bytes]:
         """The dataset's copy of what it was encoded with."""
         return {f"tokenizer/{name}": data for name, data in self.tokenizer.files.items()}
+
+    def warnings(self, counts: Mapping[str, int]) -> list[str]:
+        """Return what this kind of data has to say about a run's `counts`."""
+        return []
 
     def fingerprint(self) -> dict[str, Any]:
         """Return all that the stored tokens depend on, besides the inputs."""

@@ -87,7 +87,7 @@ def _build(
         find_duplicates(executor, parts, workspace.scratch, reporter) if settings.dedup else []
     )
     accounts = account(executor, parts, duplicates, workspace, reporter)
-    warnings = judge(accounts, settings)
+    warnings = judge(accounts, settings) + job.warnings(accounts.counts)
     ordered = {
         split: _in_stored_order(
             executor,
@@ -140,6 +140,13 @@ def _in_stored_order(
 ) -> list[Segment]:
     if settings.shuffle and segments:
         segments = shuffle(executor, segments, settings.seed, join(folder, "shuffled"), reporter)
+    if settings.pack_sequences and segments:
+        from tokenmill.packing.best_fit import pack_rows
+
+        assert settings.max_length is not None
+        segments = pack_rows(
+            executor, segments, settings.max_length, join(folder, "rows"), reporter
+        )
     return segments
 
 
