@@ -21,6 +21,10 @@ def summary_rows(manifest: Manifest, folder: str) -> Iterator[tuple[str, str]]:
     yield "Dropped", reasons or "nothing"
     yield "Stored", _stored(manifest, folder)
     yield "Tokenizer", _tokenizer(manifest)
+    if manifest.kind != "text":
+        from tokenmill.cli.chat_summary import chat_rows
+
+        yield from chat_rows(manifest)
     if manifest.engine:
         yield "Engine", _engine(manifest)
     yield "Train", format_named(manifest.format).trainer_hint(manifest, folder)
@@ -67,7 +71,9 @@ def _tokenizer(manifest: Manifest) -> str:
     record = manifest.tokenizer
     bos = f"BOS {record.bos_id} before each document" if record.bos_added else "no BOS"
     eos = f"EOS {record.eos_id} after each document" if record.eos_added else "no EOS"
-    lines = [f"{one_line(record.name)}, {record.vocab_size or 0:,} ids; {bos}; {eos}"]
+    name = f"{one_line(record.name)}, {record.vocab_size or 0:,} ids"
+    # In chats and pairs, the template decides where special tokens go.
+    lines = [f"{name}; {bos}; {eos}" if manifest.kind == "text" else name]
     if count := manifest.counts.get("special_text"):
         fate = "became special tokens" if manifest.settings.get("allow_special") else "stayed text"
         lines.append(f"special-token text in {counted(count, 'document')} {fate}")

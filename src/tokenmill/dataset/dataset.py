@@ -27,8 +27,15 @@ class Dataset(Mapping[str, Split]):
         manifest: Manifest,
         entries: Mapping[str, Sequence[ShardEntry]],
         tokenizer: Callable[[], Tokenizer | None],
+        *,
+        is_foreign: bool = False,
+        inferred: Sequence[str] = (),
     ) -> None:
         self.path = path
+        self.is_foreign = is_foreign
+        """Whether another tool wrote it, so that its manifest is made up from its files."""
+        self.inferred = list(inferred)
+        """What the files do not record and was worked out, a sentence each."""
         self.manifest = manifest
         self._tokenizer = tokenizer
         self._splits = {
@@ -68,7 +75,19 @@ class Dataset(Mapping[str, Split]):
         inputs = [entry.name for entry in self.manifest.inputs]
         return read_dropped(paths, inputs, reason=reason, start=start)
 
+    def search(self, text: str | None = None, **options: Any) -> Any:
+        """Find the documents that contain a text, however it was tokenized."""
+        from tokenmill.dataset.searching import search
+
+        return search(self, text, **options)
+
+    def statistics(self, **options: Any) -> Any:
+        """Count tokens by category and source, lengths, and the commonest tokens."""
+        from tokenmill.dataset.statistics import statistics
+
+        return statistics(self, **options)
+
     def info(self) -> dict[str, Any]:
         """Return what the dataset holds and how it was made, as JSON values."""
         found: dict[str, Any] = msgspec.to_builtins(self.manifest)
-        return {"path": shown(self.path)} | found
+        return {"path": shown(self.path)} | found | {"inferred": self.inferred}

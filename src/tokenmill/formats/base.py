@@ -9,6 +9,8 @@ from typing import BinaryIO, ClassVar, TypeAlias
 from tokenmill.formats.documents import Documents
 from tokenmill.formats.shard import Boundaries, Shard
 from tokenmill.manifest import Manifest, TokenizerRecord
+from tokenmill.settings import Settings
+from tokenmill.tokenizer import Tokenizer
 
 Create: TypeAlias = Callable[[str], AbstractContextManager[BinaryIO]]
 """Opens a new file of the dataset by name. It cannot seek, and is checksummed as it is written."""
@@ -44,6 +46,10 @@ class Format(ABC):
     holds_pairs: ClassVar[bool] = False
     holds_packed_rows: ClassVar[bool] = False
     one_file_per_split: ClassVar[bool] = False
+
+    def settle(self, settings: Settings, tokenizer: Tokenizer) -> Settings:
+        """Fill in what this layout's trainers expect, before BOS and EOS get their defaults."""
+        return settings
 
     def dtype_for(self, vocab_size: int) -> str:
         return "uint16" if vocab_size <= 1 << 16 else "uint32"

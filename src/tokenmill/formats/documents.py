@@ -1,12 +1,13 @@
 """Neighbouring documents in memory: what every reader returns and every writer takes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.arrays import Flags, Ids, Ints
+from tokenmill.arrays import Flags, Ids, Ints, offsets_of
 from tokenmill.columns import from_lists, to_numpy
 
 PAIR_TEXTS = ("prompt", "chosen", "rejected")
@@ -57,6 +58,46 @@ class Documents:
             pairs=pairs,
             starts_row=to_numpy(table["row_tokens"]) > 0 if "row_tokens" in names else None,
             origins=table.select([name for name in names if name not in _CONTENT]),
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Put batches of the same kind end to end."""
+        if len(parts) == 1:
+            return parts[0]
+
+        def whole(items: Sequence[Any], name: str) -> Any:
+            values = [getattr(item, name) for item in items]
+            if values[0] is None:
+                return None
+            is_table = isinstance(values[0], pa.Table)
+            return pa.concat_tables(values) if is_table else np.concatenate(values)
+
+        pairs = [part.pairs for part in parts if part.pairs]
+        pair_fields = ("prompt_tokens", "chosen_tokens", "texts")
+        return cls(
+            whole(parts, "ids"),
+            offsets_of(whole(parts, "lengths")),
+            mask=whole(parts, "mask"),
+            pairs=Pairs(*(whole(pairs, name) for name in pair_fields)) if pairs else None,
+            starts_row=whole(parts, "starts_row"),
+            origins=whole(parts, "origins"),
+        )
+
+    def slice(self, start: int, stop: int) -> Self:
+        """Return documents `start` to `stop`, without copying their tokens."""
+        rows, tokens = slice(start, stop), slice(self.offsets[start], self.offsets[stop])
+        pairs = self.pairs
+        if pairs:
+            texts = None if pairs.texts is None else pairs.texts[rows]
+            pairs = Pairs(pairs.prompt_tokens[rows], pairs.chosen_tokens[rows], texts)
+        return type(self)(
+            self.ids[tokens],
+            self.offsets[start : stop + 1] - self.offsets[start],
+            mask=None if self.mask is None else self.mask[tokens],
+            pairs=pairs,
+            starts_row=None if self.starts_row is None else self.starts_row[rows],
+            origins=None if self.origins is None else self.origins[rows],
         )
 
     def __len__(self) -> int:
