@@ -1,4 +1,4 @@
-from tokenmill.cli import main
+from tokenmill.cli import program
 
 if __name__ == "__main__":
-    main()
+    program()

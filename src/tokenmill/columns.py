@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tokenmill.arrays import Ints
+from tokenmill.arrays import Flags, Ints, offsets_of
 
 
 def to_arrow(values: NDArray[Any]) -> pa.Array:
@@ -40,6 +40,23 @@ def from_lists(column: pa.Array | pa.ChunkedArray) -> tuple[NDArray[Any], Ints]:
     array = _whole(column)
     offsets = to_numpy(array.offsets).astype(np.int64) if len(array) else np.zeros(1, np.int64)
     return to_numpy(array.values[offsets[0] : offsets[-1]]), offsets - offsets[0]
+
+
+def keep_rows(table: pa.Table, wanted: Flags) -> pa.Table:
+    """Filter a table. Arrow's own filter copies the tokens of a list one at a time."""
+    if wanted.all():
+        return table
+    columns, selection = [], to_arrow(wanted)
+    for column in table.columns:
+        if pa.types.is_large_list(column.type) and pa.types.is_primitive(column.type.value_type):
+            values, offsets = from_lists(column)
+            lengths = np.diff(offsets)
+            columns.append(
+                to_lists(values[np.repeat(wanted, lengths)], offsets_of(lengths[wanted]))
+            )
+        else:
+            columns.append(column.filter(selection))
+    return pa.table(columns, schema=table.schema)
 
 
 def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:

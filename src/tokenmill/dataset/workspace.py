@@ -52,6 +52,7 @@ class Workspace:
         """Where the new dataset's files are written."""
         self.existing: Manifest | None = None
         self._cleanup = ExitStack()
+        self._owner = os.urandom(8).hex()
 
     def __enter__(self) -> Self:
         with self._cleanup as cleanup:
@@ -82,13 +83,15 @@ class Workspace:
             self._store.remove(folder)
         if not keep_parts:
             self._store.remove(self.parts)
-        self.note(run)
+        self._write(_RUN, run | {"owner": self._owner})
 
     def note(self, run: dict[str, Any]) -> None:
-        self._write(_RUN, run)
+        self._require_ownership()
+        self._write(_RUN, run | {"owner": self._owner})
 
     def claim(self, names: Iterable[str]) -> None:
         """Make sure that writing these files would replace none that tokenmill did not write."""
+        self._require_ownership()
         names = set(names)
         ours = set(self._read(_CLAIMS) or ()).union(self.existing.files if self.existing else ())
         if self.remote:
@@ -106,6 +109,7 @@ class Workspace:
 
     def publish(self, manifest: Manifest) -> None:
         """Make the staged files the dataset. Every file must have been claimed."""
+        self._require_ownership()
         if self.remote:
             for name in set(self._read(_CLAIMS) or ()) - manifest.files.keys():
                 self._store.remove(join(self.folder, name))
@@ -120,6 +124,13 @@ class Workspace:
         self._write(_JOURNAL, {"move": list(manifest.files), "remove": sorted(obsolete)})
         sync_folder(self._work)
         self._complete_journal()
+
+    def _require_ownership(self) -> None:
+        """With no lock, the run that began last goes on, and any other stops before it writes."""
+        if self.remote and (self.previous_run() or {}).get("owner") != self._owner:
+            raise TokenmillError(
+                f"Another run has taken over {self.name}.", "Let it finish; run one at a time."
+            )
 
     def _complete_journal(self) -> None:
         """Carry out the journal, if there is one. Every step can be repeated."""

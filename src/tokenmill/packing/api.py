@@ -5,11 +5,11 @@ from typing import Any
 
 from tokenmill.dataset import Dataset
 from tokenmill.dataset.opening import open_with_manifest
-from tokenmill.packing.pipeline import run
+from tokenmill.packing.launch import launch
 from tokenmill.packing.request import make_request
 from tokenmill.reporting import Reporter
 from tokenmill.sources.inputs import Inputs
-from tokenmill.tokenizer import TokenizerSource, load_tokenizer
+from tokenmill.tokenizer import TokenizerSource
 
 
 def pack(
@@ -31,8 +31,5 @@ def pack(
     request = make_request(
         options | {"inputs": inputs, "output": output, "tokenizer": tokenizer}, config
     )
-    folder = request.require_output()
-    outcome = run(
-        request.inputs, folder, load_tokenizer(request.tokenizer), request.settings, Reporter()
-    )
-    return open_with_manifest(folder, outcome.manifest)
+    manifest = launch(request, Reporter()).manifest
+    return open_with_manifest(request.require_output(), manifest)

@@ -1,5 +1,6 @@
 """Drive the encode tasks, and start over on the reference if the fast engine is caught out."""
 
+import json
 import os
 import shutil
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from tokenmill.parallel.executor import Executor
 from tokenmill.reporting import Reporter
 from tokenmill.sources.inputs import InputFile
 from tokenmill.storage import join
+from tokenmill.tokenizer.engines import survives_fork
 from tokenmill.tokenizer.verified import EngineDisagreement
 
 
@@ -59,7 +61,9 @@ def _encode(
     run = os.urandom(8).hex()
     # A folder per engine keeps out the parts, and the late tasks, of an attempt on the other.
     folder = join(workspace.parts, job.settings.engine)
-    encode = EncodeTask(run, job, folder, chunk_bytes(files))
+    encode = EncodeTask(run, job, json.dumps(job.fingerprint()), folder, chunk_bytes(files))
+    if survives_fork(job.tokenizer):
+        executor.prepare(encode.drafter)
     parts: list[Part] = []
     for found in executor.map(encode, plan_tasks(files, job.settings, executor.workers)):
         for part in found:

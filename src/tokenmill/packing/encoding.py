@@ -31,6 +31,7 @@ class EncodeTask:
     run: str
     """Unique to one attempt."""
     job: Job
+    fingerprint: str
     folder: str
     chunk_bytes: int
 
@@ -45,7 +46,7 @@ class EncodeTask:
 
     def _part(self, chunks: Sequence[Chunk]) -> Part:
         name = f"{chunks[0].file.number:06d}-{chunks[0].number:06d}"
-        path, key, drafter = join(self.folder, name), _key(chunks), self._drafter()
+        path, key, drafter = join(self.folder, name), _key(self.fingerprint, chunks), self.drafter()
         part = read_part(path, key)
         if part is not None and part.probe != drafter.encoder.probe_digest:
             raise LibraryChanged(
@@ -77,7 +78,7 @@ class EncodeTask:
             write_summary(file, part)
         return part
 
-    def _drafter(self) -> Drafter:
+    def drafter(self) -> Drafter:
         drafter = _drafter_by_run.get(self.run)
         if drafter is None:
             _drafter_by_run.clear()
@@ -85,8 +86,8 @@ class EncodeTask:
         return drafter
 
 
-def _key(chunks: Sequence[Chunk]) -> str:
-    digest = xxhash.xxh3_128()
+def _key(fingerprint: str, chunks: Sequence[Chunk]) -> str:
+    digest = xxhash.xxh3_128(fingerprint.encode())
     for chunk in chunks:
         file = chunk.file
         identity = (file.number, file.size, file.digest or file.stamp, file.category, file.split)

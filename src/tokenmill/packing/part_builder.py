@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tokenmill import drops
-from tokenmill.columns import from_lists, to_arrow
+from tokenmill.columns import from_lists, keep_rows, to_arrow
 from tokenmill.dataset.index import DROPPED_SCHEMA
 from tokenmill.packing.drafts import Drafts
 from tokenmill.packing.parts import Problem
@@ -76,8 +76,7 @@ class PartBuilder:
         lengths = np.diff(from_lists(drafts.columns["ids"])[1])
         for code in np.unique(splits).tolist():
             chosen = splits == code
-            part = table if chosen.all() else table.filter(to_arrow(chosen))
-            self._documents.setdefault(SPLITS[code], []).append(part)
+            self._documents.setdefault(SPLITS[code], []).append(keep_rows(table, chosen))
             self._tokens[SPLITS[code]] += int(lengths[chosen].sum())
         if self._settings.dedup:
             high, low = np.frombuffer(drafts.content_keys, "<u8").reshape(-1, 2).T

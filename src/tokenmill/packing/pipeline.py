@@ -21,8 +21,9 @@ from tokenmill.packing.parts import Part
 from tokenmill.packing.segments import Segment
 from tokenmill.packing.shuffling import shuffle
 from tokenmill.packing.verdict import judge, wanted_splits
-from tokenmill.parallel.executor import Executor, InProcess, usable_cores
+from tokenmill.parallel.executor import Executor, InProcess
 from tokenmill.parallel.local import LocalPool
+from tokenmill.parallel.process import usable_cores
 from tokenmill.reporting import Reporter
 from tokenmill.settings import Settings
 from tokenmill.sources.digests import combine
@@ -47,7 +48,7 @@ def run(
 ) -> Outcome:
     with Workspace(output) as workspace:
         found = find_inputs(inputs, settings, output=workspace.folder, spool=workspace.spool)
-        with _executor(settings, found.files) as executor:
+        with _executor(settings, found.files, workspace) as executor:
             job = make_job(found.files, tokenizer, settings)
             if workspace.existing is not None and not settings.rebuild:
                 changes.require_unchanged(executor, workspace, job, found.files)
@@ -64,7 +65,12 @@ def run(
     return outcome
 
 
-def _executor(settings: Settings, files: Sequence[InputFile]) -> Executor:
+def _executor(settings: Settings, files: Sequence[InputFile], workspace: Workspace) -> Executor:
+    if settings.ray is not None:
+        from tokenmill.parallel.cluster import RayCluster
+
+        ends = {file.path: file.size for file in (files[0], files[-1])}
+        return RayCluster(settings.ray, inputs=ends, scratch=workspace.scratch)
     if sum(file.size for file in files) <= IN_PROCESS_BYTES:
         return InProcess()
     return LocalPool(settings.workers or usable_cores())

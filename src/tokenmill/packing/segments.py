@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tokenmill.arrays import Ints, offsets_of
-from tokenmill.columns import from_lists, to_arrow, to_numpy
+from tokenmill.columns import from_lists, keep_rows, to_numpy
 from tokenmill.packing.parts import with_file_lines
 from tokenmill.parallel.blocks import Block
 
@@ -36,7 +36,7 @@ class Segment:
         table = self.block.read()
         if self.removed is not None:
             is_removed = np.isin(to_numpy(table["row"]), to_numpy(self.removed.read()["row"]))
-            table = table.filter(to_arrow(~is_removed))
+            table = keep_rows(table, ~is_removed)
         table = table.select([name for name in table.column_names if name != "row"])
         return with_file_lines(table.slice(self.skipped, self.documents), self.line_base)
 

@@ -1,10 +1,11 @@
 """An executor is only `map`. Tasks exchange files and return small results."""
 
-import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Self, TypeVar
+
+from tokenmill.parallel.process import usable_cores as usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,6 +22,9 @@ class Executor(ABC):
         The function travels to each worker once, so bind large shared values to it with
         `functools.partial`. A task may run twice, and must do no harm if it does.
         """
+
+    def prepare(self, load: Callable[[], object]) -> None:  # noqa: B027
+        """Call `load` now if workers would inherit what it loads, and otherwise do nothing."""
 
     def close(self) -> None:  # noqa: B027
         """Stop all work at once."""
@@ -50,24 +54,3 @@ def in_window(submit: Callable[[T], H], tasks: Iterable[T], size: int) -> Iterat
             yield pending.popleft()
     while pending:
         yield pending.popleft()
-
-
-def usable_cores() -> int:
-    """Count the cores that this process may use, within its affinity and container quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    try:
-        with open("/sys/fs/cgroup/cpu.max") as limits:
-            quota, period = map(int, limits.read().split())
-    except (OSError, ValueError):
-        return cores or 1
-    return max(1, min(cores or 1, -(-quota // period)))
-
-
-# One engine thread per process is faster than the engines' own threads, and bounds memory.
-SINGLE_THREADED = {
-    "RAYON_NUM_THREADS": "1",
-    "FASTOKENS_BPE_THREADS": "1",
-    "TOKENIZERS_PARALLELISM": "false",
-    "OPENBLAS_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-}

@@ -2,25 +2,29 @@
 
 `multiprocessing` would do neither of the two things needed here: its workers outlive a killed
 driver, and they import `__main__`, which runs an unguarded script again.
+
+Where it is safe, workers are forked, and so share the driver's imports and vocabulary instead
+of loading their own. Everywhere else they are fresh interpreters.
 """
 
+import gc
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any
+from typing import IO, Any
 
 from tokenmill.errors import TokenmillError
-from tokenmill.parallel.executor import SINGLE_THREADED, Executor, R, T, in_window
+from tokenmill.parallel.executor import Executor, R, T, in_window
+from tokenmill.parallel.process import ENVIRONMENT, is_single_threaded, may_fork
+from tokenmill.parallel.worker import serve
 
 TASKS_AHEAD_PER_WORKER = 3
-
-# glibc would otherwise return each batch's buffers to the system and fault them in again.
-_REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 
 
 class WorkerDied(TokenmillError):
@@ -31,12 +35,18 @@ class LocalPool(Executor):
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self._threads = ThreadPoolExecutor(workers)
-        self._processes = [_Worker() for _ in range(workers)]
+        self._started: list[_Worker] = []
         self._idle: SimpleQueue[_Worker] = SimpleQueue()
-        for process in self._processes:
-            self._idle.put(process)
+        if not may_fork():
+            self._start(_spawn)
+
+    def prepare(self, load: Callable[[], object]) -> None:
+        if not self._started:
+            load()
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
+        if not self._started:
+            self._start(_fork if is_single_threaded() else _spawn)
         pickled = pickle.dumps(function, pickle.HIGHEST_PROTOCOL)
 
         def submit(task: T) -> "Future[R]":
@@ -47,34 +57,49 @@ class LocalPool(Executor):
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for process in self._processes:
-            process.kill()
+        for worker in self._started:
+            worker.process.kill()
         self._threads.shutdown()
-        for process in self._processes:
-            process.wait()
+        for worker in self._started:
+            worker.close()
+
+    def _start(self, start: Callable[[], "_Worker"]) -> None:
+        for _ in range(self.workers):
+            self._started.append(start())
+            self._idle.put(self._started[-1])
 
     def _run(self, function: bytes, task: object) -> Any:
-        process = self._idle.get()
+        worker = self._idle.get()
         try:
-            return process.call(function, task)
+            return worker.call(function, task)
         finally:
-            self._idle.put(process)
+            self._idle.put(worker)
+
+
+class _Forked:
+    """As much of `subprocess.Popen` as the pool uses."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._status: int | None = None
+
+    def kill(self) -> None:
+        if self._status is None:
+            with suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)
+
+    def wait(self) -> int:
+        if self._status is None:
+            self._status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        return self._status
 
 
 class _Worker:
-    def __init__(self) -> None:
-        search_path = os.pathsep.join(map(os.path.abspath, sys.path))
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tokenmill.parallel.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=_REUSE_MEMORY | os.environ | SINGLE_THREADED | {"PYTHONPATH": search_path},
-            # Ctrl-C is the driver's to handle.
-            start_new_session=True,
-        )
-        assert self._process.stdin
-        assert self._process.stdout
-        self._requests, self._replies = self._process.stdin, self._process.stdout
+    def __init__(
+        self, process: "subprocess.Popen[bytes] | _Forked", requests: IO[bytes], replies: IO[bytes]
+    ) -> None:
+        self.process = process
+        self._requests, self._replies = requests, replies
         self._function = b""
 
     def call(self, function: bytes, task: object) -> Any:
@@ -85,7 +110,7 @@ class _Worker:
             self._function = function
             result, error = pickle.load(self._replies)
         except (OSError, EOFError, pickle.UnpicklingError):
-            status = self._process.wait()
+            status = self.process.wait()
             cause = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
             raise WorkerDied(
                 f"A worker process {cause}.",
@@ -95,11 +120,43 @@ class _Worker:
             raise error
         return result
 
-    def kill(self) -> None:
-        self._process.kill()
-
-    def wait(self) -> None:
-        self._process.wait()
+    def close(self) -> None:
+        self.process.wait()
         for pipe in (self._requests, self._replies):
             with suppress(OSError):
                 pipe.close()
+
+
+def _spawn() -> _Worker:
+    search_path = os.pathsep.join(map(os.path.abspath, sys.path))
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-c", "from tokenmill.parallel.worker import serve; serve()"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | ENVIRONMENT | {"PYTHONPATH": search_path},
+        # Ctrl-C is the driver's to handle.
+        start_new_session=True,
+    )
+    assert process.stdin
+    assert process.stdout
+    return _Worker(process, process.stdin, process.stdout)
+
+
+def _fork() -> _Worker:
+    their_requests, requests = os.pipe()
+    replies, their_replies = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        try:
+            os.setsid()
+            gc.freeze()
+            os.dup2(their_requests, 0)
+            os.dup2(their_replies, 1)
+            # The driver's lock and its ends of the pipes must close when it dies.
+            os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+            serve()
+        finally:
+            os._exit(1)
+    os.close(their_requests)
+    os.close(their_replies)
+    return _Worker(_Forked(pid), os.fdopen(requests, "wb"), os.fdopen(replies, "rb"))

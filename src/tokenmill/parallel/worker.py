@@ -1,4 +1,4 @@
-"""The program that a local worker runs: tasks in on standard input, results out."""
+"""What a local worker runs: tasks in on standard input, results out."""
 
 import os
 import pickle
@@ -8,13 +8,16 @@ import traceback
 from queue import SimpleQueue
 from typing import Any, BinaryIO
 
+from tokenmill.parallel.process import become_worker
 
-def main() -> None:
-    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+
+def serve() -> None:
+    become_worker()
+    replies = os.fdopen(os.dup(1), "wb")
     # Whatever a library prints must not land among the results.
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    os.dup2(2, 1)
     requests: SimpleQueue[tuple[bytes | None, bytes]] = SimpleQueue()
-    threading.Thread(target=_listen, args=(sys.stdin.buffer, requests), daemon=True).start()
+    threading.Thread(target=_listen, args=(os.fdopen(0, "rb"), requests), daemon=True).start()
     sys.meta_path.insert(0, _WithoutPandas())
     function: Any = None
     while True:
@@ -57,7 +60,3 @@ def _pickled_error(error: BaseException) -> bytes:
     except Exception:
         return pickle.dumps((None, RuntimeError(trace)))
     return reply
-
-
-if __name__ == "__main__":
-    main()

@@ -2,7 +2,11 @@
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
+from threading import Thread
 from typing import NamedTuple, TypeAlias
 
 import msgspec
@@ -20,6 +24,34 @@ Encode: TypeAlias = Callable[[Sequence[str]], Encoded]
 class Engine(NamedTuple):
     package: str
     load: Callable[[Tokenizer, bool], Encode]
+
+
+class Loading:
+    """An engine that loads on a thread, while the caller imports, plans or loads the reference."""
+
+    def __init__(self, engine: Engine, tokenizer: Tokenizer, allow_special: bool) -> None:
+        self._encode: Encode | None = None
+        self._thread = Thread(target=self._load, args=(engine, tokenizer, allow_special))
+        self._thread.start()
+
+    def result(self) -> Encode | None:
+        """Wait for the engine; None if it does not support the tokenizer or the platform."""
+        self._thread.join()
+        return self._encode
+
+    def _load(self, engine: Engine, tokenizer: Tokenizer, allow_special: bool) -> None:
+        with suppress(BaseException):  # A Rust panic is not an Exception.
+            self._encode = engine.load(tokenizer, allow_special)
+
+
+@lru_cache(maxsize=2)
+def start_loading(engine: Engine, tokenizer: Tokenizer, allow_special: bool) -> Loading:
+    return Loading(engine, tokenizer, allow_special)
+
+
+def survives_fork(tokenizer: Tokenizer) -> bool:
+    """Whether workers can share the first engine once loaded. splintr starts a thread."""
+    return all(engine.package != "splintr-rs" for engine in islice(fast_engines(tokenizer), 1))
 
 
 def fast_engines(tokenizer: Tokenizer) -> Iterator[Engine]:

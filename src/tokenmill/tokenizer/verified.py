@@ -7,10 +7,11 @@ systematic difference, not every rare one; `fast=False` uses the reference throu
 import hashlib
 import random
 from collections.abc import Sequence
+from contextlib import suppress
 
 from tokenmill.errors import DataError, TokenmillError
 from tokenmill.tokenizer.base import Tokenizer
-from tokenmill.tokenizer.engines import Encode, fast_engines
+from tokenmill.tokenizer.engines import Encode, fast_engines, start_loading
 from tokenmill.tokenizer.probe import probe_texts
 from tokenmill.tokenizer.results import Encoded
 
@@ -34,18 +35,18 @@ class VerifiedEncoder:
         self._allow_special = allow_special
         self._fast: Encode | None = None
         self.engine = tokenizer.library
+        engines = list(fast_engines(tokenizer)) if fast else []
+        for engine in engines[:1]:
+            start_loading(engine, tokenizer, allow_special)
         texts = probe_texts(tokenizer)
-        expected = self._reference(texts)
-        self.probe_digest = hashlib.sha256(repr(_rows(expected)).encode()).hexdigest()[:16]
-        for engine in fast_engines(tokenizer) if fast else ():
-            try:
-                encode = engine.load(tokenizer, allow_special)
-                agrees = _rows(self._kept_plain(texts, encode(texts))) == _rows(expected)
-            except (ImportError, ValueError, RuntimeError, OSError):
-                continue  # This engine does not support the tokenizer or the platform.
-            if agrees:
-                self._fast, self.engine = encode, engine.package
-                break
+        expected = _rows(self._reference(texts))
+        self.probe_digest = hashlib.sha256(repr(expected).encode()).hexdigest()[:16]
+        for engine in engines:
+            encode = start_loading(engine, tokenizer, allow_special).result()
+            with suppress(ValueError, RuntimeError):
+                if encode and _rows(self._kept_plain(texts, encode(texts))) == expected:
+                    self._fast, self.engine = encode, engine.package
+                    break
         self.start_sample("")
 
     def start_sample(self, seed: str) -> None:

@@ -1,0 +1,60 @@
+"""Set up a process whose only job is tokenmill's work."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+# One engine thread per process is faster than the engines' own threads, and bounds memory.
+# Libraries read these when they are imported, or first used.
+ENVIRONMENT = {
+    "RAYON_NUM_THREADS": "1",
+    "FASTOKENS_BPE_THREADS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    "OPENBLAS_NUM_THREADS": "1",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+}
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@cache
+def become_worker() -> None:
+    os.environ.update(ENVIRONMENT)
+    if sys.platform == "linux":
+        import ctypes
+
+        # glibc would return each batch's buffers to the system, and fault them in again.
+        with suppress(AttributeError, OSError):
+            mallopt = ctypes.CDLL(None).mallopt
+            mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+            mallopt(_M_TRIM_THRESHOLD, 32 << 20)
+
+
+def may_fork() -> bool:
+    """Whether this process was set up as its workers must be, as the command line's is."""
+    return sys.platform == "linux" and ENVIRONMENT.items() <= os.environ.items()
+
+
+def is_single_threaded() -> bool:
+    """A forked child has only one thread, and would wait for ever on a lock that another held."""
+    for _ in range(5):
+        with suppress(OSError):
+            names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+            # Arrow's allocator has a thread of its own, and looks after it across a fork.
+            if sum(not name.startswith("jemalloc") for name in names) == 1:
+                return True
+        time.sleep(0.002)  # A thread that has just been joined is still listed for a moment.
+    return False
+
+
+def usable_cores() -> int:
+    """Count the cores that this process may use, within its affinity and container quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    try:
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+    except (OSError, ValueError):
+        return cores or 1
+    return max(1, min(cores or 1, -(-quota // period)))
