@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from tokenmill.arrays import Flags, Ids
+from tokenmill.dataset.collating import register_with_torch
+from tokenmill.dataset.padding import Row, sides_of
 from tokenmill.tokenizer import Tokenizer
 
 
@@ -41,6 +43,10 @@ class Document:
     pair: Pair | None = None
     tokenizer: Tokenizer | None = field(default=None, repr=False)
 
+    def __post_init__(self) -> None:
+        # Not on import: PyTorch may be loaded later, and a spawned worker starts afresh.
+        register_with_torch(Document)
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -48,6 +54,17 @@ class Document:
     def text(self) -> str | None:
         """What the ids decode to, special tokens included; None without a tokenizer."""
         return self.tokenizer.decode(self.ids) if self.tokenizer else None
+
+    def rows(self) -> list[Row]:
+        """Return what a model is fed: one sequence, or a pair's prompt with each answer."""
+        if self.pair is None:
+            return [Row(self.ids, self.mask)]
+        return sides_of(self.ids, self.mask, len(self.pair.prompt), len(self.pair.chosen))
+
+    def _repr_html_(self) -> str:
+        from tokenmill.display import document_html
+
+        return document_html(self)
 
     def to_json(self) -> dict[str, Any]:
         found = {
