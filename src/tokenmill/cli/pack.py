@@ -6,6 +6,7 @@ import click
 from tokenmill.cli.options import GroupedCommand, json_option, setting_options
 from tokenmill.cli.progress import Progress
 from tokenmill.cli.terminal import human_bytes, print_json, print_rows, say
+from tokenmill.errors import UsageError
 from tokenmill.settings import OPTIONS
 
 
@@ -19,13 +20,55 @@ from tokenmill.settings import OPTIONS
     help="A name such as gpt2 or bytes, a Hub id, a folder or a file.",
 )
 @click.option("--config", metavar="FILE", help="A TOML recipe; options given here override it.")
+@click.option(
+    "--preview",
+    is_flag=True,
+    help="Show the first records before and after the settings, and write nothing.",
+)
+@click.option(
+    "--limit", type=click.IntRange(min=1), metavar="N", help="With --preview, so many records."
+)
 @json_option
-def command(inputs: tuple[str, ...], config: str | None, as_json: bool, **options: Any) -> None:
+def command(
+    inputs: tuple[str, ...],
+    config: str | None,
+    preview: bool,
+    limit: int | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
     """Turn text, chats or preference pairs into token shards.
 
-    An INPUT is a file, a folder or a glob. The same command again resumes an interrupted run,
-    and does nothing after a finished one.
+    An INPUT is a file, a folder, a glob, a Hub dataset (hf:owner/name) or - for standard input.
+    The same command again resumes an interrupted run, and does nothing after a finished one.
     """
+    if preview:
+        _preview(inputs, config, limit, as_json, options)
+    elif limit is not None:
+        raise UsageError("--limit goes only with --preview.", "A run packs all of its input.")
+    else:
+        _pack(inputs, config, as_json, options)
+
+
+def _preview(
+    inputs: tuple[str, ...],
+    config: str | None,
+    limit: int | None,
+    as_json: bool,
+    options: dict[str, Any],
+) -> None:
+    from tokenmill.cli.preview import print_preview
+    from tokenmill.packing.preview import DEFAULT_LIMIT, preview
+
+    found = preview(inputs or None, config=config, limit=limit or DEFAULT_LIMIT, **options)
+    print_json(found.to_json()) if as_json else print_preview(found)
+    for warning in found.warnings:
+        say(warning, label="Warning")
+
+
+def _pack(
+    inputs: tuple[str, ...], config: str | None, as_json: bool, options: dict[str, Any]
+) -> None:
     began = time.perf_counter()
     from tokenmill.cli.summary import summary_rows
     from tokenmill.dataset.opening import open_with_manifest

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tokenmill.errors import UsageError
 from tokenmill.settings import OPTIONS, Settings
 from tokenmill.storage import is_url
+from tokenmill.text.cleaning import Cleaner
 
 if TYPE_CHECKING:
     from tokenmill.sources.inputs import Inputs
@@ -31,12 +32,20 @@ class Request:
         return self.output
 
 
-def make_request(arguments: Mapping[str, Any], config: str | os.PathLike[str] | None) -> Request:
+def make_request(
+    arguments: Mapping[str, Any],
+    config: str | os.PathLike[str] | None,
+    *,
+    default_tokenizer: "TokenizerSource | None" = None,
+) -> Request:
     """`arguments` are settings, `inputs`, `output` and `tokenizer`; None means not given."""
     values = read_recipe(os.fspath(config)) if config is not None else {}
     values |= {name: value for name, value in arguments.items() if value is not None}
     inputs, output, tokenizer = (values.pop(key, None) for key in ("inputs", "output", "tokenizer"))
+    tokenizer = default_tokenizer if tokenizer is None else tokenizer
     settings = Settings.parse(values)
+    # Made only to check its settings, before a tokenizer is fetched or a folder is made.
+    Cleaner(settings)
     if inputs is None:
         raise UsageError("There is no input.", "Name at least one file, folder or glob.")
     if tokenizer is None:

@@ -3,13 +3,20 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tokenmill.errors import DataError, listing
 from tokenmill.packing.drafts import Drafts
 from tokenmill.settings import SPLITS, Settings
+from tokenmill.sources.fields import has_field, leaves
 from tokenmill.sources.records import Records
+from tokenmill.text.cleaning import normalizer_for
+from tokenmill.text.values import is_null
+
+BY_RECORD = "record"
 
 
 def assign_splits(
@@ -18,12 +25,7 @@ def assign_splits(
     """Return each document's position in `SPLITS`."""
     if not (settings.val or settings.test):
         return np.full(len(drafts.record), SPLITS.index(ready_made or "train"), np.uint8)
-    keys = drafts.split_keys
-    if settings.split_by:
-        whole = settings.split_by == "record"
-        values = _record_keys(records, settings) if whole else records.field(settings.split_by)
-        by_record = [_as_key(value) for value in values]
-        keys = [by_record[record] for record in drafts.record.tolist()]
+    keys = _group_keys(drafts, records, settings) if settings.split_by else drafts.split_keys
     shares = hash_shares(keys, settings.split_seed)
     is_held_out = [shares < settings.val, shares < settings.val + settings.test]
     return np.select(is_held_out, [1, 2], 0).astype(np.uint8)
@@ -37,13 +39,43 @@ def hash_shares(keys: Sequence[bytes], seed: int) -> NDArray[np.float64]:
     return np.asarray(heads / 2.0**64)
 
 
-def _record_keys(records: Records, settings: Settings) -> list[object]:
-    return records.texts(settings.text_field) if settings.kind == "text" else records.values()
+def require_split_field(settings: Settings, sample: Sequence[Any]) -> None:
+    """Refuse a `--split-by` field that is likely misspelt: it would group nothing."""
+    name = settings.split_by
+    if name and name != BY_RECORD and sample and not has_field(sample, name):
+        present = dict.fromkeys(field for record in sample for field, _ in leaves(record))
+        raise DataError(
+            f'None of the first records has the field "{name}" that --split-by names.',
+            f"They have: {listing(present, 20) or 'no fields'}. "
+            "--split-by record keeps each record's pieces together.",
+        )
+
+
+def _group_keys(drafts: Drafts, records: Records, settings: Settings) -> list[bytes]:
+    """Key documents by their record's group. A record in no group is a group of its own."""
+    owners = drafts.record.tolist()
+    keys: dict[int, bytes] = {}
+    if settings.split_by and settings.split_by != BY_RECORD:
+        groups = records.field(settings.split_by)
+        keys = {r: _as_key(groups[r]) for r in set(owners) if not is_null(groups[r])}
+    alone = sorted(set(owners) - keys.keys())
+    if settings.kind == "text" and alone:
+        # The whole text, so that another way of cutting or filtering moves no record.
+        found = records.texts(settings.text_field)
+        texts = [found[record] for record in alone]
+        normalizer = normalizer_for(settings)
+        keys.update(
+            zip(alone, map(_as_key, normalizer.each(texts) if normalizer else texts), strict=True)
+        )
+    # A chat's documents share their key already.
+    return [keys.setdefault(r, key) for r, key in zip(owners, drafts.split_keys, strict=True)]
 
 
 def _as_key(value: object) -> bytes:
-    text = value if isinstance(value, str) else as_label(value) or ""
-    return text.encode(errors="surrogatepass")
+    # Exports turn the 7 of a column with gaps into 7.0.
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return (as_label(value) or "").encode(errors="surrogatepass")
 
 
 def as_label(value: object) -> str | None:

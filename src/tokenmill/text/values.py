@@ -67,4 +67,4 @@ def why_absent(record: Any, field: str) -> str | None:
     in_null = any(value is None and field.startswith(f"{n}.") for n, value in present.items())
     if in_null or has_field([record], field):
         return None
-    return f'no field "{field}" (this record has: {listing(present) or "only a text"})'
+    return f'no field "{field}" (this record has: {listing(present) or "no fields"})'

@@ -1,0 +1,240 @@
+"""`tokenmill.preview`: the first records, through the same code as a run, with nothing written."""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tokenmill import drops
+from tokenmill.dataset.document import Document, Pair, Source
+from tokenmill.dataset.dropped import Dropped
+from tokenmill.errors import DataError, TokenmillError, UsageError
+from tokenmill.formats.documents import Documents
+from tokenmill.packing.drafts import Drafts
+from tokenmill.packing.job import Job, make_job
+from tokenmill.packing.kinds import make_drafter
+from tokenmill.packing.request import Request, make_request
+from tokenmill.packing.splits import as_label, assign_splits, require_split_field
+from tokenmill.settings import SPLITS, Settings
+from tokenmill.sources.inputs import InputFile, Inputs, find_inputs
+from tokenmill.sources.reading import SAMPLE_BYTES, cut, read, sample_records
+from tokenmill.sources.records import EXCERPT_CHARS, BadRecord, ObjectRecords, Records
+from tokenmill.text.cleaning import normalizer_for
+from tokenmill.tokenizer import Tokenizer, TokenizerSource, load_tokenizer
+
+DEFAULT_LIMIT = 10
+
+
+@dataclass
+class PreviewedRecord:
+    source: Source
+    before: str
+    """The record's text; for a chat or a pair, the record as JSON."""
+    after: list[str] = field(default_factory=list)
+    """Each document's cleaned text; for a chat or a pair, what its ids decode to."""
+    documents: list[Document] = field(default_factory=list)
+    dropped: list[Dropped] = field(default_factory=list)
+    changes: dict[str, int] = field(default_factory=dict)
+    """How many of each character normalising added, or took away; many are hard to see."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "source": asdict(self.source),
+            "before": self.before,
+            "after": self.after,
+            "changes": self.changes,
+            "documents": [document.to_json() for document in self.documents],
+            "dropped": [asdict(entry) for entry in self.dropped],
+        }
+
+
+@dataclass(frozen=True)
+class Preview:
+    kind: str
+    text_field: str | None
+    tokenizer: str
+    records: list[PreviewedRecord]
+    warnings: list[str]
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        reasons = Counter(entry.reason for record in self.records for entry in record.dropped)
+        return dict(sorted(reasons.items()))
+
+    def to_json(self) -> dict[str, Any]:
+        records = [record.to_json() for record in self.records]
+        return vars(self) | {"records": records, "dropped": self.dropped}
+
+
+def preview(
+    inputs: Inputs | None = None,
+    *,
+    tokenizer: TokenizerSource | None = None,
+    config: str | os.PathLike[str] | None = None,
+    limit: int = DEFAULT_LIMIT,
+    **options: Any,
+) -> Preview:
+    """Show what `tokenmill.pack` would make of the first `limit` records, and write nothing.
+
+    It takes the same options. Without a tokenizer it uses `bytes`, and for chats the plain
+    template. Duplicates are found only among the records shown.
+
+        for record in tokenmill.preview("corpus/", normalize="urdu", chunk_chars=500).records:
+            print(record.before, record.after, record.dropped)
+    """
+    if not isinstance(limit, int) or limit < 1:
+        raise UsageError(f"limit cannot be {limit!r}.", "It is a number of records, at least 1.")
+    stand_in = load_tokenizer("bytes")
+    arguments = options | {"inputs": inputs, "tokenizer": tokenizer}
+    request = make_request(arguments, config, default_tokenizer=stand_in)
+    with tempfile.TemporaryDirectory(prefix="tokenmill-") as spool:
+        found = find_inputs(request.inputs, request.settings, output=request.output, spool=spool)
+        job = _job(request, found.files, stand_in)
+        require_split_field(job.settings, sample_records(found.files, job.settings))
+        rehearsal = _Rehearsal(job)
+        for file, records in _first_records(found.files, job.settings, limit):
+            rehearsal.add(file, records)
+    if not rehearsal.records:
+        raise DataError("The input holds no record.", "Check that the files are not empty.")
+    warnings = rehearsal.errors[:1] if job.settings.on_error == "stop" else []
+    kind, text_field = job.contents.kind, job.settings.text_field
+    return Preview(kind, text_field, job.tokenizer.name, rehearsal.records, warnings)
+
+
+def _job(request: Request, files: Sequence[InputFile], stand_in: Tokenizer) -> Job:
+    tokenizer, settings = load_tokenizer(request.tokenizer), request.settings
+    try:
+        return make_job(files, tokenizer, settings)
+    except TokenmillError as error:
+        if request.tokenizer is not stand_in or settings.template:
+            raise
+        # Chats need a template, and the stand-in has none.
+        try:
+            return make_job(files, tokenizer, replace(settings, template="plain"))
+        except TokenmillError:
+            raise error from None
+
+
+def _first_records(
+    files: Sequence[InputFile], settings: Settings, limit: int
+) -> Iterator[tuple[InputFile, Records]]:
+    """Yield batches that hold `limit` records in all, bad ones too, with lines of their files."""
+    for file in files:
+        base = 0
+        for chunk in cut(file, settings, SAMPLE_BYTES):
+            last_line = 0
+            for records in read(chunk, settings):
+                last_line = records.last_line
+                lines = sorted([*records.lines.tolist(), *(bad.line for bad in records.bad)])[
+                    :limit
+                ]
+                if not lines:
+                    continue
+                good = records.lines[records.lines <= lines[-1]] + base
+                bad = [b._replace(line=b.line + base) for b in records.bad if b.line <= lines[-1]]
+                values = records.values()[: len(good)]
+                yield file, ObjectRecords(values, good, last_line=lines[-1] + base, bad=bad)
+                if not (limit := limit - len(lines)):
+                    return
+            base += last_line
+
+
+class _Rehearsal:
+    """Does to a few records, in memory, what the pipeline does on disk."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._drafter = make_drafter(job)
+        self._is_text = job.contents.kind == "text"
+        self._normalizer = normalizer_for(job.settings) if self._is_text else None
+        self._survivors: dict[bytes, Source] = {}
+        self._stored: Counter[str] = Counter()
+        self.records: list[PreviewedRecord] = []
+        self.errors: list[str] = []
+
+    def add(self, file: InputFile, records: Records) -> None:
+        shown = self._as_read(file, records)
+        if len(records):
+            drafts = self._drafter.draft(records)
+            for drop in drafts.dropped:
+                source = replace(shown[drop.record].source, piece=drop.piece)
+                entry = Dropped(drop.reason, source, drop.excerpt, drop.detail or None)
+                shown[drop.record].dropped.append(entry)
+                self._note_error(source, drop.detail, drop.remedy)
+            if len(drafts.record):
+                splits = assign_splits(drafts, records, self._job.settings, file.split)
+                self._add_documents(shown, drafts, [SPLITS[code] for code in splits.tolist()])
+        shown += [self._unreadable(file, bad) for bad in records.bad]
+        self.records += sorted(shown, key=lambda record: record.source.line or 0)
+
+    def _as_read(self, file: InputFile, records: Records) -> list[PreviewedRecord]:
+        settings = self._job.settings
+        nothing = [None] * len(records)
+        ids, categories, texts = (
+            records.field(settings.id_field) if settings.id_field else nothing,
+            records.field(settings.category_field) if settings.category_field else nothing,
+            records.texts(settings.text_field) if self._is_text else nothing,
+        )
+        shown = []
+        for place, (line, text) in enumerate(zip(records.lines.tolist(), texts, strict=True)):
+            category = as_label(categories[place]) or file.category
+            source = Source(file.name, line, 0, as_label(ids[place]), category)
+            if isinstance(text, str):
+                shown.append(PreviewedRecord(source, text, changes=self._changes(text)))
+            else:
+                shown.append(PreviewedRecord(source, as_label(records.record(place)) or "null"))
+        return shown
+
+    def _changes(self, text: str) -> dict[str, int]:
+        if self._normalizer is None or (normal := self._normalizer(text)) == text:
+            return {}
+        counts = Counter(normal)
+        counts.subtract(Counter(text))
+        return {character: count for character, count in sorted(counts.items()) if count}
+
+    def _add_documents(
+        self, shown: list[PreviewedRecord], drafts: Drafts, splits: list[str]
+    ) -> None:
+        batch = Documents.from_table(pa.table(drafts.columns))
+        for row, split in enumerate(splits):
+            record = shown[drafts.record[row]]
+            source = replace(record.source, piece=int(drafts.piece[row]))
+            document = self._document(batch, row, split, source)
+            # A text's split key is its cleaned text, which a lossy tokenizer would not give back.
+            text = drafts.split_keys[row].decode() if self._is_text else document.text or ""
+            if self._job.settings.dedup:
+                key = drafts.content_keys[16 * row : 16 * (row + 1)]
+                if (survivor := self._survivors.setdefault(key, source)) is not source:
+                    excerpt = text[:EXCERPT_CHARS]
+                    record.dropped.append(Dropped(drops.DUPLICATE, source, excerpt, None, survivor))
+                    continue
+            self._stored[split] += 1
+            record.documents.append(document)
+            record.after.append(text)
+
+    def _document(self, batch: Documents, row: int, split: str, source: Source) -> Document:
+        tokens = slice(*batch.offsets[row : row + 2])
+        ids, mask = batch.ids[tokens], None if batch.mask is None else batch.mask[tokens]
+        pair = None
+        if batch.pairs:
+            prompt, chosen = batch.pairs.prompt_tokens[row], batch.pairs.chosen_tokens[row]
+            pair = Pair(*np.split(ids, [prompt, prompt + chosen]))
+        return Document(split, self._stored[split], ids, mask, source, pair, self._job.tokenizer)
+
+    def _unreadable(self, file: InputFile, bad: BadRecord) -> PreviewedRecord:
+        source = Source(file.name, bad.line)
+        self._note_error(source, bad.problem, bad.remedy)
+        entry = Dropped(drops.INVALID, source, bad.excerpt, bad.problem)
+        return PreviewedRecord(source, bad.excerpt, dropped=[entry])
+
+    def _note_error(self, source: Source, problem: str, remedy: str) -> None:
+        if remedy:
+            self.errors.append(
+                f"A run would stop at {source}: {problem}.\n"
+                f"{remedy}, or use --on-error skip to leave such records out."
+            )

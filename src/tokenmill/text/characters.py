@@ -1,0 +1,65 @@
+"""Ask one question of every character of a long text, at NumPy's speed."""
+
+import sys
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Small enough for a block's code points to stay in the processor's cache.
+BLOCK_CHARS = 1 << 16
+_UNKNOWN = 255
+
+
+def code_points(text: str) -> NDArray[np.uint32]:
+    # Lone surrogates are reported later, with their file and line.
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+class CharacterTable:
+    """A function from a character to a number below 255, called once for each that is met.
+
+    Filling the table for all of Unicode would take longer than most runs do.
+    """
+
+    def __init__(self, function: Callable[[str], int]) -> None:
+        self._function = function
+        self._values = np.full(sys.maxunicode + 1, _UNKNOWN, np.uint8)
+
+    def of_codes(self, codes: NDArray[np.uint32]) -> NDArray[np.uint8]:
+        values = self._values.take(codes, mode="wrap")
+        if values.max(initial=0) < _UNKNOWN:
+            return values
+        new = list(set(codes[values == _UNKNOWN].tolist()))
+        self._values[new] = [self._function(chr(code)) for code in new]
+        return self._values.take(codes)
+
+    def of_text(self, text: str) -> NDArray[np.uint8]:
+        values = np.empty(len(text), np.uint8)
+        for start in range(0, len(text), BLOCK_CHARS):
+            block = slice(start, start + BLOCK_CHARS)
+            values[block] = self.of_codes(code_points(text[block]))
+        return values
+
+
+class Respelling:
+    """Replaces single characters by a rule. What the rule returns, it must leave alone."""
+
+    def __init__(self, rule: Callable[[str], str], *, lowest: str = "\0") -> None:
+        """The rule changes no character below `lowest`."""
+        self._rule = rule
+        self._lowest = ord(lowest)
+        self._changes = CharacterTable(lambda character: rule(character) != character)
+
+    def __call__(self, text: str) -> str:
+        present: set[int] = set()
+        for start in range(0, len(text), BLOCK_CHARS):
+            codes = code_points(text[start : start + BLOCK_CHARS])
+            if codes.max() >= self._lowest:
+                present.update(np.unique(codes[self._changes.of_codes(codes) > 0]).tolist())
+        # A pass of `replace` is some fifty times as fast as one of `translate`.
+        if len(present) > 50:
+            return text.translate({code: self._rule(chr(code)) for code in present})
+        for character in map(chr, present):
+            text = text.replace(character, self._rule(character))
+        return text
