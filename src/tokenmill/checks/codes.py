@@ -1,0 +1,99 @@
+"""Every kind of finding. Programs rely on the codes, so none is ever renamed."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+Severity: TypeAlias = Literal["error", "warning", "note"]
+
+
+class Code(NamedTuple):
+    severity: Severity
+    """The usual one. Where the fault was asked for or is slight, a check lowers it."""
+    meaning: str
+    remedy: str
+
+
+_RESTORE = "Restore the file from a good copy, or write the dataset again."
+
+# fmt: off
+CODES: dict[str, Code] = {
+    "unreadable": Code(
+        "error", "A dataset or a shard cannot be opened or read.", _RESTORE),
+    "unfinished-run": Code(
+        "error", "The run that writes the dataset did not finish.",
+        "Run the same command again to finish it."),
+    "missing-file": Code(
+        "error", "A file that the manifest lists, or one of a numbered series, is not there.",
+        _RESTORE),
+    "wrong-size": Code(
+        "error", "A file is shorter or longer than when it was written.", _RESTORE),
+    "wrong-checksum": Code(
+        "error", "A file's content has changed since it was written.", _RESTORE),
+    "index-mismatch": Code(
+        "error", "An index does not rise, or does not begin and end where the tokens do.",
+        _RESTORE),
+    "wrong-width": Code(
+        "error", "The tokens were written at another width than they are read at.",
+        "Read them at that width, here with --dtype and in the trainer too."),
+
+    "id-out-of-range": Code(
+        "error", "An id is not in the vocabulary.",
+        "Name the tokenizer that made the data. If this is the one, tokenize again."),
+    "wrong-tokenizer": Code(
+        "error", "Decoded text encodes to other ids far more often than is usual.",
+        "Name the tokenizer that made the data, and make sure that the model uses it."),
+    "missing-eos": Code(
+        "warning", "A document does not end in EOS.",
+        "Tokenize again with EOS after each document, and cut no text after adding it."),
+    "missing-bos": Code(
+        "warning", "A document does not begin with BOS, or with the delimiter that leads others.",
+        "Tokenize again with BOS before each document, if the model is used to one."),
+    "doubled-eos": Code(
+        "warning", "A document ends in two EOS.",
+        "Let either the tokenizer or the script add EOS, not both."),
+    "doubled-bos": Code(
+        "warning", "A document has a second BOS.",
+        "Let either the tokenizer or the template add BOS, not both."),
+    "control-token": Code(
+        "warning", "A control token stands inside a plain text.",
+        "Tokenize again so that special-token text stays text, and without padding."),
+    "unknown-tokens": Code(
+        "warning", "Text became the unknown token. Below 1% of all tokens this is a note.",
+        "Use a tokenizer that covers this text, or filter the text out."),
+    "empty-document": Code(
+        "warning", "A document holds nothing but its BOS and EOS.",
+        "Drop empty texts. Where EOS marks the boundaries, look for a doubled EOS too."),
+    "repeating-document": Code(
+        "warning", "Half or more of a document is one stretch of tokens, over and over. "
+        "Below 0.1% of all documents this is a note.",
+        "Filter such texts out: they cause spikes in the loss."),
+
+    "duplicates": Code(
+        "warning", "A document repeats an earlier one of its split.", "Pack with --dedup."),
+    "split-overlap": Code(
+        "error", "A document is in two splits.",
+        "Remove it from the training data, as `pack --dedup` does."),
+    "dataset-overlap": Code(
+        "warning", "A document is in two of the datasets given.",
+        "Pack their inputs together with --dedup. Never evaluate on one after training on the "
+        "other."),
+
+    "nothing-trained": Code(
+        "error", "A conversation has no trained token, or a pair has an empty side.",
+        "Look for a template without generation tags, or a length limit that cuts off the answer."),
+    "prompt-trained": Code(
+        "warning", "A conversation is trained from its first token, or in a user's turn.",
+        "Mask the prompts, unless this is plain text or you mean to train on them."),
+    "stop-untrained": Code(
+        "error", "An answer is trained but its stop token is not, so the model will not stop.",
+        "Mask padding by position and not by id, and leave labels unshifted."),
+    "truncated": Code(
+        "warning", "A conversation, or a side of a pair, ends without a stop token.",
+        "Raise the length limit or drop what exceeds it, and end each answer with a stop token."),
+    "equal-sides": Code(
+        "error", "A pair's chosen and rejected answers are the same.",
+        "Drop such pairs. A length limit can make them, by cutting before the answers differ."),
+
+    "not-checked": Code(
+        "note", "Some checks could not run.", ""),
+}
+# fmt: on

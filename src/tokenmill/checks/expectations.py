@@ -1,0 +1,117 @@
+"""What a dataset's tokens should look like: as its manifest says, or as most of a sample do."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tokenmill.arrays import Flags, Ids, Ints, offsets_of, rows_at
+from tokenmill.dataset.scanning import Stretch
+from tokenmill.errors import DataError
+from tokenmill.manifest import Manifest
+from tokenmill.tokenizer import Tokenizer
+
+SAMPLE_PLACES = 16
+SAMPLE_NEIGHBOURS = 8
+SAMPLE_HEAD_TOKENS = 1 << 14
+# With no tokenizer to say, an id from here on is taken for damage.
+HIGHEST_VOCABULARY = 1 << 24
+
+
+class Sampled(NamedTuple):
+    name: str
+    head: Ids
+    last: int
+
+
+def sample_documents(tasks: Sequence[Stretch]) -> list[Sampled]:
+    """Read a few neighbours at each of some evenly spread places."""
+    offsets = offsets_of([task.stop - task.start for task in tasks])
+    total = int(offsets[-1])
+    sample: list[Sampled] = []
+    for place in range(0, total, max(SAMPLE_NEIGHBOURS, total // SAMPLE_PLACES)):
+        number = int(rows_at(offsets, np.array(place)))
+        task = tasks[number]
+        start = task.start + place - int(offsets[number])
+        with suppress(DataError):  # The scan reports it.
+            sample += _read(
+                replace(task, start=start, stop=min(task.stop, start + SAMPLE_NEIGHBOURS))
+            )
+    return sample
+
+
+def _read(stretch: Stretch) -> Iterator[Sampled]:
+    batch = next(stretch.batches())
+    for row, ids in enumerate(np.split(batch.documents.ids, batch.documents.offsets[1:-1])):
+        if len(ids):
+            name = f"{stretch.split}:{batch.first + row}"
+            yield Sampled(name, ids[:SAMPLE_HEAD_TOKENS].copy(), int(ids[-1]))
+
+
+@dataclass(frozen=True)
+class Expected:
+    vocab_size: int
+    special_ids: Ints
+    """The control tokens and the unknown token, sorted."""
+    unk: int | None
+    bos: int | None
+    eos: int | None
+    """What begins and ends a document, if anything does."""
+    needs_bos: bool
+    needs_eos: bool
+
+    def is_control(self, ids: Ids) -> Flags:
+        return np.isin(ids, self.special_ids[self.special_ids != self.unk])
+
+
+def expect(
+    manifest: Manifest, tokenizer: Tokenizer | None, sample: Sequence[Sampled], *, trusted: bool
+) -> Expected:
+    """Work out the expectations; `trusted` is whether the manifest records what was asked for."""
+    record = manifest.tokenizer
+    special = set(tokenizer.special_tokens.values()) if tokenizer else set()
+    unk = tokenizer.unk_id if tokenizer else None
+    bos, eos, needs_bos, needs_eos = (
+        record.bos_id,
+        record.eos_id,
+        record.bos_added,
+        record.eos_added,
+    )
+    if not trusted:
+        known = (special | {bos, eos}) - {unk} if tokenizer else None
+        leading = _usual([int(each.head[0]) for each in sample], sample, known)
+        trailing = _usual([each.last for each in sample], sample, known)
+        if tokenizer:
+            bos, eos = _first(tokenizer.bos_id, bos), _first(tokenizer.eos_id, eos)
+        bos, eos = _first(leading, bos), _first(trailing, eos)
+        # Something has to stand between documents, and one of the two is enough.
+        needs_bos, needs_eos = leading is not None, trailing is not None or leading is None
+    if manifest.kind != "text":
+        bos = tokenizer.bos_id if tokenizer else record.bos_id
+        needs_bos = needs_eos = False
+    # An ordinary token, such as a line feed, can be chosen to end documents.
+    frame = set() if tokenizer or manifest.kind != "text" else {bos, eos}
+    ids = sorted(token for token in special | frame | {unk} if token is not None)
+    size = tokenizer.vocab_size if tokenizer else record.vocab_size or HIGHEST_VOCABULARY
+    return Expected(size, np.array(ids, np.int64), unk, bos, eos, needs_bos, needs_eos)
+
+
+def _first(*choices: int | None) -> int | None:
+    return next((choice for choice in choices if choice is not None), None)
+
+
+def _usual(
+    edges: list[int], sample: Sequence[Sampled], known: set[int | None] | None
+) -> int | None:
+    """Return the separator at one edge of at least half of the documents."""
+    for token, count in Counter(edges).most_common(1):
+        if known is not None:
+            return token if token in known and 2 * count >= len(edges) else None
+        # A full stop ends many texts too, but unlike a separator it is also common inside them.
+        inside = sum(int(np.count_nonzero(each.head[1:-1] == token)) for each in sample)
+        if 2 * count >= len(edges) and 2 * inside < count:
+            return token
+    return None

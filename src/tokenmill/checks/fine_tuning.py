@@ -1,0 +1,159 @@
+"""Faults of conversations and pairs: what is trained, where answers stop, and equal sides."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenmill.arrays import Flags, Ids, Ints, offsets_of, row_sums, rows_at
+from tokenmill.checks.expectations import Expected
+from tokenmill.checks.findings import Finding, Place, Tally
+from tokenmill.checks.tokens import equal_at
+from tokenmill.formats.documents import Documents, Pairs
+from tokenmill.manifest import Manifest
+from tokenmill.tokenizer import Tokenizer
+
+# Templates put a line feed or a space beside the stop token.
+STOP_SLACK = 2
+_PROMPT_ROLES = ("user", "system", "human")
+
+
+@dataclass(frozen=True)
+class Markers:
+    """The ids that give a conversation its shape."""
+
+    stops: Ints
+    """Any token that could end a turn. There are none without a tokenizer."""
+    turn_starts: Ints
+    """Such as `<|im_start|>`, which a role's name follows."""
+    role_names: Ints
+    role_tokens: Ints
+    """Such as `<|user|>`."""
+    min_truncated: int | None
+    """The least length at which the lack of a stop token shows truncation; None if at none."""
+    trains_all: bool
+
+
+def find_markers(manifest: Manifest, tokenizer: Tokenizer | None, *, trusted: bool) -> Markers:
+    added = tokenizer.added_tokens if tokenizer else {}
+
+    def matching(pattern: str) -> Ints:
+        found = [token for text, token in added.items() if re.search(pattern, text, re.IGNORECASE)]
+        return np.array(found, np.int64)
+
+    names = [tokenizer.encode(role) for role in _PROMPT_ROLES] if tokenizer else []
+    stops = matching(r"^\s*[<\[]")
+    if tokenizer:
+        stops = np.union1d(stops[stops != tokenizer.unk_id], np.flatnonzero(tokenizer.is_control))
+    settings = manifest.settings
+    limit = settings.get("max_length") if settings.get("overflow") == "truncate" else None
+    return Markers(
+        stops,
+        matching("im_start|start_of_turn|start_header"),
+        np.array([ids[0] for ids in names if len(ids) == 1], np.int64),
+        matching(r"^<\W*(user|system|human)\W*>$|^\[INST\]$"),
+        (limit if trusted else 0) if len(stops) else None,
+        settings.get("train_on") == "all",
+    )
+
+
+def check_fine_tuning(
+    documents: Documents, expected: Expected, markers: Markers, place: Place, tally: Tally
+) -> None:
+    ids, offsets, mask = documents.ids, documents.offsets, documents.mask
+    if not len(ids):
+        return
+    if documents.pairs:
+        _check_pairs(documents, documents.pairs, expected, markers, place, tally)
+        return
+    starts, stops, lengths = offsets[:-1], offsets[1:], documents.lengths
+    tally.mark("truncated", place, _truncated(ids, starts, stops, lengths, markers))
+    if mask is None:
+        return
+    # The first token is never a target, since nothing comes before it.
+    trained = row_sums(mask, offsets) - mask.take(starts, mode="clip")
+    tally.mark("nothing-trained", place, (trained <= 0) & (lengths > 0))
+    if not markers.trains_all:
+        tally.mark("prompt-trained", place, _trained_prompts(documents, mask, expected, markers))
+    tally.mark("stop-untrained", place, _untrained_stops(documents, mask, expected, markers))
+
+
+def _ends_in_stop(ids: Ids, starts: Ints, stops: Ints, markers: Markers) -> Flags:
+    positions = stops[:, None] - 1 - np.arange(STOP_SLACK + 1)
+    is_stop = np.isin(ids.take(positions, mode="clip"), markers.stops)
+    return np.asarray((is_stop & (positions >= starts[:, None])).any(axis=1))
+
+
+def _truncated(ids: Ids, starts: Ints, stops: Ints, lengths: Ints, markers: Markers) -> Flags:
+    if markers.min_truncated is None:
+        return np.zeros(len(starts), np.bool_)
+    is_long = (lengths >= markers.min_truncated) & (starts < stops)
+    return is_long & ~_ends_in_stop(ids, starts, stops, markers)
+
+
+def _trained_prompts(
+    documents: Documents, mask: Flags, expected: Expected, markers: Markers
+) -> Ints:
+    ids, offsets = documents.ids, documents.offsets
+    firsts = offsets[:-1] + expected.is_control(ids.take(offsets[:-1], mode="clip"))
+    found = [np.flatnonzero(mask.take(firsts, mode="clip") & (firsts < offsets[1:]))]
+    headers = np.flatnonzero(np.isin(ids[:-1], markers.turn_starts))
+    headers = headers[np.isin(ids[headers + 1], markers.role_names)]
+    # A role's own token is trained where it also ends the answer before it.
+    for at, distance in ((headers, 3), (np.flatnonzero(np.isin(ids, markers.role_tokens)), 1)):
+        rows = rows_at(offsets, at)
+        inside = at + distance < offsets[rows + 1]
+        found.append(rows[inside & mask.take(at + distance, mode="clip")])
+    return np.concatenate(found)
+
+
+def _untrained_stops(
+    documents: Documents, mask: Flags, expected: Expected, markers: Markers
+) -> Ints:
+    """Find trained stretches that have no stop token at their end, but one just after it."""
+    ids, offsets = documents.ids, documents.offsets
+    changes = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    starts, stops = changes[::2], changes[1::2]
+    rows = rows_at(offsets, stops - 1)
+    after = stops[:, None] + np.arange(STOP_SLACK)
+    follows = expected.is_control(ids.take(after, mode="clip")) & (after < offsets[rows + 1, None])
+    return rows[follows.any(axis=1) & ~_ends_in_stop(ids, starts, stops, markers)]
+
+
+def _check_pairs(
+    documents: Documents,
+    pairs: Pairs,
+    expected: Expected,
+    markers: Markers,
+    place: Place,
+    tally: Tally,
+) -> None:
+    ids, offsets, prompts = documents.ids, documents.offsets, pairs.prompt_tokens
+    chosen = offsets[:-1] + prompts
+    rejected = chosen + pairs.chosen_tokens
+    sides = ((chosen, rejected), (rejected, offsets[1:]))
+    bos = None if expected.bos == expected.eos else expected.bos
+    faults = {
+        "nothing-trained": [start == stop for start, stop in sides],
+        "truncated": [_truncated(ids, a, b, prompts + b - a, markers) for a, b in sides],
+        "doubled-bos": [equal_at(ids, a, bos, (a < b) & (prompts > 0)) for a, b in sides],
+    }
+    for code, (first, second) in faults.items():
+        tally.mark(code, place, first | second)
+    rows = np.flatnonzero(pairs.chosen_tokens == offsets[1:] - rejected)
+    lengths = pairs.chosen_tokens[rows]
+    cuts = offsets_of(lengths)
+    left = np.repeat(chosen[rows] - cuts[:-1], lengths) + np.arange(cuts[-1])
+    differences = row_sums(ids[left] != ids[left + np.repeat(lengths, lengths)], cuts)
+    tally.mark("equal-sides", place, rows[differences == 0])
+
+
+def fine_tuning_findings(tally: Tally) -> list[Finding]:
+    faults = {
+        "nothing-trained": "nothing to train on",
+        "prompt-trained": "the prompt is trained",
+        "stop-untrained": "an answer is trained, but not the stop token after it",
+        "truncated": "no stop token at the end, so cut short or never given one",
+        "equal-sides": "the chosen and rejected answers are the same",
+    }
+    return [found for code, fault in faults.items() for found in tally.finding(code, fault)]

@@ -1,0 +1,58 @@
+"""The one pass over the tokens: every batch goes through each family of checks."""
+
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from tokenmill.checks.copies import content_keys
+from tokenmill.checks.expectations import Expected
+from tokenmill.checks.files import unreadable
+from tokenmill.checks.findings import Finding, Place, Tally
+from tokenmill.checks.fine_tuning import Markers, check_fine_tuning
+from tokenmill.checks.repetition import check_repetition
+from tokenmill.checks.tokens import check_frame, check_ids
+from tokenmill.dataset.scanning import Stretch
+from tokenmill.errors import DataError
+from tokenmill.parallel.blocks import Block, write_blocks
+
+
+@dataclass
+class Scanned:
+    tally: Tally = field(default_factory=Tally)
+    keys: list[Block] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Scan:
+    kind: str
+    expected: Expected
+    markers: Markers | None
+    key_width: int
+    straddles: bool
+    """Whether a shard may begin in the middle of a document."""
+
+    def __call__(self, stretch: Stretch, group: int, keys_path: str) -> Scanned:
+        result, keys = Scanned(), []
+        tally, expected = result.tally, self.expected
+        try:
+            for batch in stretch.batches():
+                place, documents = Place(stretch.split, batch.first), batch.documents
+                is_rest = self.straddles and batch.first == stretch.base
+                content = check_frame(batch, expected, place, tally, self.kind, is_rest)
+                check_ids(batch, content, expected, place, tally, self.kind)
+                tally.sums["tokens"] += len(documents.ids)
+                if batch.skipped:
+                    continue  # The remaining checks judge a very long document by its first piece.
+                tally.sums["documents"] += len(documents)
+                check_repetition(documents.ids, content, place, tally)
+                if self.markers and not batch.continues:
+                    check_fine_tuning(documents, expected, self.markers, place, tally)
+                keys.append(
+                    content_keys(documents.ids, content, self.key_width, group, place.first)
+                )
+        except (DataError, OSError) as error:
+            result.findings.append(unreadable(error))
+        if keys:
+            result.keys = write_blocks(keys_path, [pa.concat_tables(keys).combine_chunks()])
+        return result

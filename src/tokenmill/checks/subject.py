@@ -1,0 +1,130 @@
+"""One dataset under check: what is known of it, the tasks that it needs, and their results."""
+
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from tokenmill.checks import files
+from tokenmill.checks.expectations import expect, sample_documents
+from tokenmill.checks.findings import Finding, Tally, finding
+from tokenmill.checks.fine_tuning import find_markers, fine_tuning_findings
+from tokenmill.checks.layout import shard_faults
+from tokenmill.checks.repetition import repetition_findings
+from tokenmill.checks.round_trip import wrong_tokenizer
+from tokenmill.checks.scan import Scan, Scanned
+from tokenmill.checks.tokens import token_findings
+from tokenmill.dataset import Dataset
+from tokenmill.dataset.scanning import stretches
+from tokenmill.errors import DataError
+from tokenmill.parallel.blocks import Block
+from tokenmill.parallel.executor import Executor
+from tokenmill.reporting import Reporter
+from tokenmill.storage import join, store_of
+from tokenmill.tokenizer import Tokenizer
+
+_Task = Callable[[], Scanned | list[Finding]]
+
+
+class Subject:
+    def __init__(self, dataset: Dataset, name: str, tokenizer: Tokenizer | None) -> None:
+        self.dataset, self.name = dataset, name
+        self.tally = Tally()
+        self.keys: dict[str, list[Block]] = {split: [] for split in dataset}
+        self.tokenizer = tokenizer
+        self._findings: list[Finding] = []
+        self._damaged: set[str] = set()
+
+    @property
+    def findings(self) -> list[Finding]:
+        # Several tasks can stumble over one damaged file.
+        distinct = {found.message: found for found in self._findings}
+        return [replace(found, dataset=self.name) for found in distinct.values()]
+
+    def check(
+        self,
+        executor: Executor,
+        reporter: Reporter,
+        *,
+        groups: dict[str, int],
+        key_width: int,
+        folder: str,
+    ) -> None:
+        """Run every check that needs no other dataset, and leave the documents' keys."""
+        dataset, manifest = self.dataset, self.dataset.manifest
+        self._check_files(executor)
+        sound = self._sound_shards(executor)
+        tasks = [each for name in dataset for each in stretches(dataset[name], sound[name])]
+        self._load_tokenizer()
+        sample = sample_documents(tasks)
+        # Only a dataset that was packed here records what was asked for.
+        trusted = manifest.engine is not None
+        expected = expect(manifest, self.tokenizer, sample, trusted=trusted)
+        is_text = manifest.kind == "text"
+        markers = None if is_text else find_markers(manifest, self.tokenizer, trusted=trusted)
+        straddles = not trusted and manifest.format in ("llmc", "flat", "npy")
+        scan = Scan(manifest.kind, expected, markers, key_width, straddles)
+
+        def work() -> Iterator[_Task]:
+            if self.tokenizer:
+                yield partial(wrong_tokenizer, self.tokenizer, sample)
+            for name, record in manifest.files.items():
+                if record.xxh128 and name not in self._damaged:
+                    yield partial(files.wrong_checksum, join(dataset.path, name), record)
+            for number, task in enumerate(tasks):
+                group = groups[task.split]
+                yield partial(scan, task, group, join(folder, f"{group}-{number}"))
+
+        scanned = iter(tasks)
+        for result in executor.map(operator.call, work()):
+            if isinstance(result, Scanned):
+                self.tally.merge(result.tally)
+                self.keys[next(scanned).split] += result.keys
+                reporter.advance(result.tally.sums["tokens"])
+            self._findings += result.findings if isinstance(result, Scanned) else result
+        self._findings += token_findings(self.tally, expected, manifest, self.tokenizer)
+        self._findings += repetition_findings(self.tally) + fine_tuning_findings(self.tally)
+
+    def _check_files(self, executor: Executor) -> None:
+        dataset = self.dataset
+        if dataset.is_foreign:
+            return
+        self._findings += files.unfinished_rebuild(dataset.path)
+        listed = dataset.manifest.files
+        tasks = (partial(files.wrong_size, join(dataset.path, n), listed[n]) for n in listed)
+        for name, found in zip(listed, executor.map(operator.call, tasks), strict=True):
+            self._findings += found
+            self._damaged.update([name] if found else [])
+
+    def _sound_shards(self, executor: Executor) -> dict[str, list[int]]:
+        """Check each shard's layout, and return the numbers of those that are worth reading."""
+        dataset, manifest = self.dataset, self.dataset.manifest
+        sound: dict[str, list[int]] = {}
+        for name, split in dataset.items():
+            records = () if dataset.is_foreign else manifest.splits[name].shards
+            lost = {n for n, s in enumerate(records) if self._damaged & {*s.files, s.index}}
+            numbers = [number for number in range(len(split.entries)) if number not in lost]
+            faults = list(executor.map(shard_faults, (split.entries[n] for n in numbers)))
+            sound[name] = [n for n, found in zip(numbers, faults, strict=True) if not found]
+            self._findings += [each for found in faults for each in found]
+        total = sum(len(split.entries) for split in dataset.values())
+        if left_out := total - sum(map(len, sound.values())):
+            message = f"{left_out:,} of {total:,} shards: too damaged for their tokens to be read."
+            remedy = "Check again when the errors are mended."
+            self._findings.append(finding("not-checked", message, left_out, remedy=remedy))
+        elif dataset.is_foreign and store_of(dataset.path).is_folder(dataset.path):
+            paths = (entry.shard.path for split in dataset.values() for entry in split.entries)
+            self._findings += files.gaps_in_series(paths)
+        return sound
+
+    def _load_tokenizer(self) -> None:
+        # If the dataset's copy is missing or has changed, its size or checksum shows that.
+        with suppress(DataError):
+            self.tokenizer = self.tokenizer or self.dataset.tokenizer
+        if self.tokenizer is None:
+            message = (
+                "Without a tokenizer, the ids' range, control and stop tokens were not checked."
+            )
+            remedy = "Name the tokenizer with --tokenizer."
+            self._findings.append(finding("not-checked", message, remedy=remedy))

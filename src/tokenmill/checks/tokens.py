@@ -1,0 +1,159 @@
+"""Faults of single tokens: ids out of range, BOS and EOS, control tokens and unknown tokens.
+
+All of these ids lie below or above the ordinary vocabulary, so one comparison per token finds
+the few that need a closer look.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tokenmill.arrays import Flags, Ids, Ints, rows_at
+from tokenmill.checks.expectations import Expected
+from tokenmill.checks.findings import Finding, Place, Tally, finding
+from tokenmill.dataset.scanning import Batch
+from tokenmill.manifest import Manifest
+from tokenmill.tokenizer import Tokenizer
+
+TOLERATED_UNKNOWN = 0.01
+
+
+class Content(NamedTuple):
+    """Where each document's own tokens lie, between its BOS and EOS."""
+
+    starts: Ints
+    stops: Ints
+
+
+def equal_at(ids: Ids, positions: Ints, token: int | None, where: Flags) -> Flags:
+    if token is None or not len(ids):
+        return np.zeros(len(positions), np.bool_)
+    return np.asarray(where & (ids.take(positions, mode="clip") == token))
+
+
+def check_frame(
+    batch: Batch, expected: Expected, place: Place, tally: Tally, kind: str, is_rest: bool
+) -> Content:
+    """Check BOS and EOS. With `is_rest`, the first document may have begun in another shard."""
+    ids, offsets = batch.documents.ids, batch.documents.offsets
+    starts, stops = offsets[:-1].copy(), offsets[1:].copy()
+    opens, closes = not batch.skipped, not batch.continues
+    # Where one id serves as both, it is a BOS only in data whose documents begin with one.
+    is_ambiguous = expected.bos == expected.eos and kind == "text" and not expected.needs_bos
+    bos = expected.bos if opens and not is_ambiguous else None
+    eos = expected.eos if closes else None
+    has_bos = equal_at(ids, starts, bos, starts < stops)
+    starts += has_bos
+    has_eos = equal_at(ids, stops - 1, eos, starts < stops)
+    stops -= has_eos
+    doubled_bos = equal_at(ids, starts, bos, has_bos & (starts < stops))
+    starts += doubled_bos
+    doubled_eos = equal_at(ids, stops - 1, eos, has_eos & (starts < stops))
+    stops -= doubled_eos
+    is_empty = starts == stops
+    tally.sums.update(bos=int(has_bos.sum()), eos=int(has_eos.sum()))
+    tally.mark("doubled-bos", place, doubled_bos & ~_padded(ids, starts, expected))
+    tally.mark("empty-document", place, is_empty & (opens and closes))
+    if kind == "text":
+        tally.mark("doubled-eos", place, doubled_eos & expected.needs_eos)
+        has_bos[:1] |= is_rest
+        tally.mark("missing-bos", place, ~has_bos & ~is_empty & (opens and expected.needs_bos))
+        tally.mark("missing-eos", place, ~has_eos & ~is_empty & (closes and expected.needs_eos))
+    return Content(starts, stops)
+
+
+def _padded(ids: Ids, starts: Ints, expected: Expected) -> Flags:
+    """Tell padding on the left, where EOS serves for that and as BOS, from a second BOS."""
+    token = expected.eos if expected.bos == expected.eos else None
+    return equal_at(ids, starts, token, np.ones(len(starts), np.bool_))
+
+
+def check_ids(
+    batch: Batch, content: Content, expected: Expected, place: Place, tally: Tally, kind: str
+) -> None:
+    ids, offsets = batch.documents.ids, batch.documents.offsets
+    positions = _unusual(ids, expected)
+    values, rows = ids[positions], rows_at(offsets, positions)
+    inside = (content.starts[rows] <= positions) & (positions < content.stops[rows])
+    faults = {
+        "id-out-of-range": (values < 0) | (values >= expected.vocab_size),
+        "unknown-tokens": values == expected.unk,
+        # Templates are made of control tokens.
+        "control-token": expected.is_control(values) & inside & (kind == "text"),
+    }
+    for code, found in faults.items():
+        if found.any():
+            # A document that is read in pieces counts once for each piece with the fault.
+            tally.mark(code, place, rows[found])
+            tally.sums[code] += int(found.sum())
+            tally.ids.setdefault(code, int(values[found.argmax()]))
+
+
+def _unusual(ids: Ids, expected: Expected) -> Ints:
+    """Return the positions of all ids outside the longest run of ordinary ones."""
+    size = expected.vocab_size
+    edges = np.array([-1, *expected.special_ids[expected.special_ids < size], size])
+    widest = int(np.diff(edges).argmax())
+    low, high = int(edges[widest]) + 1, int(edges[widest + 1])
+    outside = ids >= high
+    if low or ids.dtype.kind == "i":
+        outside |= ids < low
+    return np.flatnonzero(outside)
+
+
+def token_findings(
+    tally: Tally, expected: Expected, manifest: Manifest, tokenizer: Tokenizer | None
+) -> list[Finding]:
+    def named(token: int | None) -> str:
+        if tokenizer and token is not None and 0 <= token < tokenizer.vocab_size:
+            return f"{token}, {tokenizer.pieces[token]}"
+        return str(token)
+
+    def tokens(code: str) -> str:
+        first = named(tally.ids[code]) if code in tally.ids else ""
+        return f"{tally.sums[code]:,} in all; the first is {first}"
+
+    def separators(role: str) -> str:
+        token = getattr(expected, role)
+        name = "separator" if token is None else f"{role.upper()} ({named(token)})"
+        counts = f"{tally.sums[role]:,} separators found, {tally.sums['documents']:,} expected"
+        return f"no {name} at the {'end' if role == 'eos' else 'start'}; {counts}"
+
+    size = expected.vocab_size
+    limit = f"the {size:,} of {tokenizer.name}" if tokenizer else f"0 to {size - 1:,}"
+    unknown = tally.sums["unknown-tokens"] / max(1, tally.sums["tokens"])
+    asked_for = manifest.settings.get("allow_special")
+    # A piece is looked up only for a fault that was seen: listing them takes a while.
+    return [
+        *tally.finding("id-out-of-range", f"ids outside {limit} ({tokens('id-out-of-range')})"),
+        *(tally.finding("missing-eos", separators("eos")) if tally.counts["missing-eos"] else ()),
+        *(tally.finding("missing-bos", separators("bos")) if tally.counts["missing-bos"] else ()),
+        *tally.finding("doubled-eos", "two EOS at the end"),
+        *tally.finding("doubled-bos", "a second BOS"),
+        *tally.finding("empty-document", "no tokens of their own"),
+        *tally.finding(
+            "control-token",
+            f"control tokens inside the text ({tokens('control-token')})",
+            "note" if asked_for else None,
+        ),
+        *tally.finding(
+            "unknown-tokens",
+            f"unknown tokens, which are {unknown:.2%} of all tokens",
+            "note" if unknown < TOLERATED_UNKNOWN else None,
+        ),
+        *(_unframed(tally, expected, tokenizer) if manifest.kind == "text" else ()),
+    ]
+
+
+def _unframed(tally: Tally, expected: Expected, tokenizer: Tokenizer | None) -> list[Finding]:
+    """Note a BOS or EOS that is left out throughout, as someone may have meant it to be."""
+    count = tally.sums["documents"]
+    if count and not (expected.needs_bos or expected.needs_eos):
+        message = "The documents were packed without EOS, so nothing separates them."
+        return [finding("missing-eos", message, count, severity="note")]
+    if count and tokenizer and tokenizer.adds_bos and not tally.sums["bos"]:
+        message = f"No document begins with BOS, though {tokenizer.name} adds one by default."
+        return (
+            [] if expected.needs_bos else [finding("missing-bos", message, count, severity="note")]
+        )
+    return []

@@ -1,0 +1,44 @@
+from collections import Counter
+from typing import Any
+
+import click
+
+from tokenmill.cli.options import dataset_options, json_option
+from tokenmill.cli.progress import Progress
+from tokenmill.cli.terminal import counted, one_line, print_json
+
+
+@click.command("sample")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@click.option(
+    "-o", "--output", metavar="FILE", help="The JSON Lines file. By default standard output."
+)
+@click.option(
+    "--per-category",
+    type=click.IntRange(min=1),
+    default=100,
+    show_default=True,
+    metavar="N",
+    help="Documents from each category.",
+)
+@click.option("--seed", default=0, show_default=True, help="Another seed gives another sample.")
+@click.option("--category", multiple=True, metavar="NAME", help="Only this category. Repeatable.")
+@click.option("--split", metavar="NAME", help="The split to read. By default all.")
+@dataset_options
+@json_option
+def command(paths: tuple[str, ...], output: str | None, as_json: bool, **options: Any) -> None:
+    """Write a seeded sample of each category's documents as JSON Lines."""
+    from tokenmill.dataset.sampling import sample
+    from tokenmill.storage import shown
+
+    rows = sample(*paths, output=output, reporter=Progress(), **options)
+    counts = Counter(row["category"] for row in rows)
+    if output is None:
+        for row in rows:
+            print_json(row)
+    elif as_json:
+        print_json({"output": shown(output), "documents": len(rows), "categories": counts})
+    else:
+        click.echo(f"Wrote {counted(len(rows), 'document')} to {one_line(shown(output))}.")
+        for name, count in counts.items():
+            click.echo(f"{count:>8,}  {one_line(name)}")
