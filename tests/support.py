@@ -1,7 +1,9 @@
 """Helpers that many tests share. Whatever may be absent is asked for here, and skips with why."""
 
+import gzip
 import json
 import os
+import random
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -109,3 +111,19 @@ def _from_hub(source):
         return tokenmill.load_tokenizer(source)
     except tokenmill.TokenmillError as error:
         return error.problem
+
+
+def interrupted(what, *arguments):
+    """The command line of a run with small parts and a planted disaster; see that script."""
+    return [sys.executable, ROOT / "tests/packing/interrupted.py", what, *map(str, arguments)]
+
+
+def write_corpus(folder):
+    """About 600 kB in a plain and a compressed file, with duplicates and empty texts."""
+    rng = random.Random(0)
+    texts = [f"{rng.randrange(4000)} " * rng.choice([0, 10, 10, 20]) for _ in range(9000)]
+    write_jsonl(folder / "a.jsonl", texts[:6000])
+    plain = write_jsonl(folder / "b.jsonl", texts[6000:])
+    (folder / "b.jsonl.gz").write_bytes(gzip.compress(plain.read_bytes(), 0, mtime=0))
+    plain.unlink()
+    return folder

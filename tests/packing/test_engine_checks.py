@@ -1,0 +1,74 @@
+"""A fast engine that is wrong leaves no trace in a dataset."""
+
+import numpy as np
+import pytest
+
+import tokenmill
+from tests.support import dataset_bytes, write_jsonl
+from tokenmill.tokenizer import Encoded, verified
+from tokenmill.tokenizer.engines import Engine
+
+pytestmark = pytest.mark.usefixtures("small_pieces")
+
+TEXTS = [f"document number {n}" for n in range(60)]
+
+
+def use_engine(monkeypatch, change):
+    def load(tokenizer, allow_special):
+        return lambda texts: tokenizer.encode_batch([change(text) for text in texts])
+
+    monkeypatch.setattr(verified, "fast_engines", lambda tokenizer: [Engine("fastokens", load)])
+
+
+@pytest.fixture
+def pack(tmp_path):
+    source = write_jsonl(tmp_path / "in.jsonl", TEXTS)
+    return lambda name, **options: tokenmill.pack(
+        source, tmp_path / name, tokenizer="bytes", **options
+    )
+
+
+def test_an_engine_that_agrees_is_used_and_sampled(pack, monkeypatch):
+    use_engine(monkeypatch, str)
+    engine = pack("out").manifest.engine
+    assert (engine.name, engine.reference) == ("fastokens", "tokenmill")
+    assert 0 < engine.checked_bytes <= engine.encoded_bytes
+    assert pack("slow", engine="reference").manifest.engine.name == "tokenmill"
+
+
+def test_an_engine_that_fails_the_probe_is_not_used(pack, monkeypatch):
+    use_engine(monkeypatch, lambda text: text.replace("\u00a0", " "))
+    assert pack("out").manifest.engine.name == "tokenmill"
+
+
+def test_a_late_disagreement_discards_all_of_the_engines_work(pack, monkeypatch, tmp_path):
+    pack("right")
+    use_engine(monkeypatch, lambda text: text.replace("number 55", "number 5"))
+    with pytest.warns(tokenmill.TokenmillWarning, match="started over on the reference"):
+        engine = pack("out").manifest.engine
+    assert (engine.name, engine.checked_bytes) == ("tokenmill", 0)
+    assert dataset_bytes(tmp_path / "out") == dataset_bytes(tmp_path / "right")
+
+
+def test_the_sample_is_bounded_however_long_a_document_is(monkeypatch):
+    use_engine(monkeypatch, str)
+    encoder = verified.VerifiedEncoder(tokenmill.load_tokenizer("bytes"))
+    encoder.encode(["a" * 4_000_000])
+    assert encoder.checked_bytes == 4000
+
+
+def test_a_library_that_changes_mid_run_is_never_mixed(cli, tmp_path, monkeypatch):
+    source = write_jsonl(tmp_path / "in.jsonl", [*TEXTS, {"text": 5}])
+    arguments = ("pack", source, "-o", tmp_path / "out", "-t", "bytes")
+    assert cli(*arguments).status == 1
+    family = type(tokenmill.load_tokenizer("bytes"))
+    old = family._encode_plain
+
+    def upgraded(self, texts):
+        encoded = old(self, texts)
+        return Encoded(np.where(encoded.ids == 32, 33, encoded.ids), encoded.offsets)
+
+    monkeypatch.setattr(family, "_encode_plain", upgraded)
+    assert "will not be mixed" in cli(*arguments, "--on-error", "skip").err
+    assert cli(*arguments, "--on-error", "skip", "--rebuild").status == 0
+    assert not any(32 in doc.ids for doc in tokenmill.open(tmp_path / "out")["train"])

@@ -1,0 +1,27 @@
+import numpy as np
+import pyarrow as pa
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tokenmill.arrays import mix
+from tokenmill.columns import keep_rows
+from tokenmill.packing.dedup import later_copies
+
+
+def test_mix_is_splitmix64():
+    assert mix(np.zeros(1, np.uint64)).tolist() == [0xE220A8397B1DCDAF]
+
+
+@given(st.lists(st.tuples(st.lists(st.booleans()), st.booleans()), min_size=2))
+def test_keep_rows_equals_arrows_filter(rows):
+    masks = pa.array([mask for mask, _ in rows], pa.large_list(pa.bool_()))
+    table = pa.table({"mask": masks, "row": range(len(rows))}).slice(1)
+    wanted = np.array([keep for _, keep in rows[1:]])
+    assert keep_rows(table, wanted).equals(table.filter(wanted))
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2)), min_size=1))
+def test_duplicates_need_both_halves_of_the_key(keys):
+    copies, originals = later_copies(*np.array(keys, np.uint64).T)
+    expected = {row: keys.index(key) for row, key in enumerate(keys) if keys.index(key) != row}
+    assert dict(zip(copies.tolist(), originals.tolist(), strict=True)) == expected
