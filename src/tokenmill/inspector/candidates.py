@@ -69,7 +69,7 @@ class Verdict:
 
 
 def judge(standings: Sequence[Standing]) -> Verdict:
-    lossless = [each for each in standings if each.lossless]
+    lossless = [each for each in standings if each.lossless and each.tokens]
     if len(standings) < 2 or not any(each.tokens for each in standings):
         return Verdict(None, "")
     if not lossless:

@@ -60,7 +60,9 @@ def inspect_ids(
         if not special:
             shown = shown[~tokenizer.is_control[shown]]
             text = tokenizer.decode(shown)
-        return Decoded(name, tokenizer, spans_of_ids(tokenizer, shown), text)
+        spans = spans_of_ids(tokenizer, shown)
+        # Decoders put U+FFFD for the bytes of an unfinished character; spans spell them out.
+        return Decoded(name, tokenizer, spans, "".join(spans.texts) if "\ufffd" in text else text)
 
     candidates = Candidates(tokenizer, reporter or Reporter())
     return Decoding(list(candidates.each(decode).values()), candidates.failures)

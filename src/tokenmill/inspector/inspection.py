@@ -206,14 +206,18 @@ def inspect(
     return Inspection(text, results, detection.result(), baseline, window, threshold, failures)
 
 
+def too_long(what: str) -> UsageError:
+    return UsageError(
+        f"{what} is longer than the {MAX_CHARS:,} characters that can be inspected.",
+        "Inspect an excerpt, or measure all of it with tokenmill compare.",
+    )
+
+
 def _check(text: object, what: str) -> None:
     if not isinstance(text, str):
         raise UsageError(f"{what} is a {type(text).__name__}, not a string.", "Give one string.")
     if len(text) > MAX_CHARS:
-        raise UsageError(
-            f"{what} is longer than the {MAX_CHARS:,} characters that can be inspected.",
-            "Inspect an excerpt, or measure all of it with tokenmill compare.",
-        )
+        raise too_long(what)
     try:
         text.encode()
     except UnicodeEncodeError as error:

@@ -1,0 +1,68 @@
+from typing import Any
+
+import click
+
+from tokenmill.cli.candidates import threshold_option, tokenizers_option
+from tokenmill.cli.options import GroupedCommand, Size, json_option, setting_options
+from tokenmill.cli.progress import Progress
+from tokenmill.cli.terminal import print_json, visible
+from tokenmill.errors import UsageError
+from tokenmill.settings import OPTIONS
+
+_SETTINGS = [
+    *(name for name, option in OPTIONS.items() if option.group in ("Input", "Hub")),
+    "allow_special",
+    "engine",
+]
+_SETTINGS.remove("id_field")
+
+
+@click.command("compare", cls=GroupedCommand, params=setting_options(_SETTINGS))
+@click.argument("inputs", nargs=-1, metavar="[INPUT]...")
+@tokenizers_option
+@click.option(
+    "--sample", type=Size(), help="Measure about so many bytes, drawn at random.  [default: 10M]"
+)
+@click.option("--all", "whole", is_flag=True, help="Measure the whole input.")
+@click.option("--seed", type=int, help="Another seed gives another sample.")
+@threshold_option
+@click.option("--parallel", metavar="DIR", help="Use a folder of parallel text, or flores200.")
+@click.option(
+    "--language",
+    "languages",
+    metavar="NAME",
+    multiple=True,
+    help="With --parallel, only this language, such as deu_Latn. Repeatable.",
+)
+@json_option
+@click.option("--csv", "as_csv", is_flag=True, help="Write the result as CSV.")
+def command(
+    inputs: tuple[str, ...],
+    tokenizers: tuple[str, ...],
+    whole: bool,
+    as_json: bool,
+    as_csv: bool,
+    **options: Any,
+) -> None:
+    """Compare tokenizers on a corpus, or across languages.
+
+    An INPUT is anything that pack reads, or a dataset that it wrote.
+    """
+    from tokenmill.cli.comparison import print_comparison
+    from tokenmill.inspector.comparing import compare
+
+    given = {name: value for name, value in options.items() if value is not None}
+    if as_json and as_csv:
+        raise UsageError("--json does not go with --csv.", "Leave one out.")
+    if "sample" in given and (whole or "parallel" in given):
+        raise UsageError("--sample does not go with --all or --parallel.", "Leave one out.")
+    if whole:
+        given["sample"] = None
+    with Progress() as progress:
+        comparison = compare(inputs or None, tokenizers, reporter=progress, **given)
+    if as_json:
+        print_json(comparison.to_json())
+    elif as_csv:
+        click.echo(visible(comparison.to_csv().replace("\r\n", "\n")).encode(), nl=False)
+    else:
+        print_comparison(comparison)

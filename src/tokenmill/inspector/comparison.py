@@ -1,0 +1,59 @@
+"""What `compare` returns: rows, as JSON, as CSV or as a table in a notebook."""
+
+import csv
+import io
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeAlias
+
+from tokenmill.display import heading_html, note_html, page_html, table_html
+from tokenmill.inspector.candidates import Failure
+
+Row: TypeAlias = dict[str, Any]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    corpus: str
+    """Figures differ much between corpora, so every result names its own."""
+    rows: list[Row] = field(repr=False)
+    failures: list[Failure]
+
+    def to_json(self) -> dict[str, Any]:
+        failures = list(map(asdict, self.failures))
+        return {"corpus": self.corpus, "rows": self.rows, "failures": failures}
+
+    def to_csv(self) -> str:
+        """An absent figure is an empty cell. No cell is one that a spreadsheet would run."""
+        header, rows = self._table()
+        text = io.StringIO()
+        csv.writer(text).writerows([header, *(map(_inert, row) for row in rows)])
+        return text.getvalue()
+
+    def _repr_html_(self) -> str:
+        header, rows = self._table()
+        table = table_html(header, ([_readable(cell) for cell in row] for row in rows))
+        notes = [note_html(f"{f.tokenizer} is left out. {f.error}") for f in self.failures]
+        return page_html([heading_html(self.corpus), table, *notes])
+
+    def _flat_rows(self) -> list[Row]:
+        return self.rows
+
+    def _table(self) -> tuple[list[str], list[list[Any]]]:
+        rows = self._flat_rows()
+        header = [key for key, value in rows[0].items() if not isinstance(value, list)]
+        return header, [[row.get(key) for key in header] for row in rows]
+
+
+def _inert(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    could_run = cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r", "\n"))
+    return f"'{cell}" if could_run else cell
+
+
+def _readable(cell: object) -> str:
+    if isinstance(cell, float):
+        return f"{cell:,.3f}"
+    return "" if cell is None else f"{cell:,}" if type(cell) is int else str(cell)
