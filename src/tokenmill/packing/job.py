@@ -2,26 +2,35 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from tokenmill.chat.shapes import detect_kind
 from tokenmill.errors import DataError, UsageError, listing
-from tokenmill.formats import format_named
-from tokenmill.formats.base import Contents
+from tokenmill.formats import FORMATS, format_named
+from tokenmill.formats.base import Contents, Format
 from tokenmill.manifest import FORMAT_VERSION, TokenizerRecord
 from tokenmill.settings import Settings, flag
 from tokenmill.sources import fields
 from tokenmill.sources.inputs import InputFile
 from tokenmill.sources.reading import sample_records
+from tokenmill.text.cleaning import Cleaner
+from tokenmill.text.conditions import Conditions
 from tokenmill.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from tokenmill.chat.setup import ChatSetup
+
+_FILTERS_FOR_ANY_KIND = ("--keep", "--dedup")
 
 
 @dataclass(frozen=True)
 class Job:
     settings: Settings
-    """With kind, fields, format, BOS and EOS filled in."""
+    """With kind, fields and format filled in; for text, BOS and EOS too."""
     tokenizer: Tokenizer
     format: str
     contents: Contents
+    chat: "ChatSetup | None" = None
 
     @property
     def bos(self) -> int | None:
@@ -35,16 +44,17 @@ class Job:
     @property
     def template(self) -> dict[str, Any] | None:
         """What the manifest records of the chat template."""
-        return None
+        return self.chat.record() if self.chat else None
 
     @property
     def stored_files(self) -> dict[str, bytes]:
         """The dataset's copy of what it was encoded with."""
-        return {f"tokenizer/{name}": data for name, data in self.tokenizer.files.items()}
+        files = {f"tokenizer/{name}": data for name, data in self.tokenizer.files.items()}
+        return files | self.chat.template.files if self.chat else files
 
     def warnings(self, counts: Mapping[str, int]) -> list[str]:
         """Return what this kind of data has to say about a run's `counts`."""
-        return []
+        return self.chat.warnings(counts, self.settings) if self.chat else []
 
     def fingerprint(self) -> dict[str, Any]:
         """Return all that the stored tokens depend on, besides the inputs."""
@@ -58,27 +68,87 @@ class Job:
 
 def make_job(files: Sequence[InputFile], tokenizer: Tokenizer, settings: Settings) -> Job:
     sample = sample_records(files, settings)
-    settings = _with_fields(settings, sample)
-    settings = replace(settings, kind="text", format=settings.format or "megatron")
-    if settings.text_field is None:
-        settings = replace(settings, text_field=fields.find_text_field(sample))
-    if unused := settings.changed_in("Chat"):
-        raise UsageError(f"{listing(unused)}: the input is text, not chats.", "Leave that out.")
-    settings = replace(
-        settings,
-        bos=_first_given(settings.bos, settings.bos_token is not None or tokenizer.adds_bos),
-        eos=_first_given(settings.eos, True),
-    )
-    assert settings.format is not None
-    assert settings.kind is not None
-    layout = format_named(settings.format)
+    kind = settings.kind or ("text" if settings.text_field else detect_kind(sample))
+    if not sample and settings.changed_in("Chat"):
+        kind = settings.kind or "chat"  # So that the complaint is about the input, not the options.
+    format = settings.format or ("megatron" if kind == "text" else "parquet")
+    layout = format_named(format)
+    settings = replace(_with_fields(settings, sample), kind=kind, format=format)
     if layout.one_file_per_split and settings.shard_tokens:
         raise UsageError(
             f"The {layout.name} format has one file per split.", "Leave out --shard-tokens."
         )
+    chat = None
+    if kind == "text":
+        settings = _for_text(settings, sample, layout, tokenizer)
+    else:
+        from tokenmill.chat.setup import set_up  # Text never pays for Jinja.
+
+        _require_chat_options(settings)
+        _require_chat_layout(settings, layout)
+        settings = layout.settle(settings, tokenizer)
+        chat = set_up(sample, tokenizer, settings)
+    masked = kind != "text" and settings.train_on != "all"
     dtype = layout.dtype_for(tokenizer.vocab_size)
-    contents = Contents(settings.kind, dtype, False, _tokenizer_record(tokenizer, settings))
-    return Job(settings, tokenizer, layout.name, contents)
+    contents = Contents(kind, dtype, masked, _tokenizer_record(tokenizer, settings))
+    return Job(settings, tokenizer, layout.name, contents, chat)
+
+
+def _for_text(
+    settings: Settings, sample: Sequence[Any], layout: Format, tokenizer: Tokenizer
+) -> Settings:
+    if unused := settings.changed_in("Chat"):
+        raise UsageError(
+            f"{listing(unused)}: the input is text, not chats.",
+            "Leave that out, or give --kind chat to learn what the records lack.",
+        )
+    if settings.text_field is None:
+        settings = replace(settings, text_field=fields.find_text_field(sample))
+    Cleaner(settings)  # Bad options fail here, not in a worker.
+    settings = layout.settle(settings, tokenizer)
+    return replace(
+        settings,
+        bos=_first_given(settings.bos, settings.bos_token is not None or tokenizer.adds_bos),
+        eos=_first_given(settings.eos, True),
+    )
+
+
+def _require_chat_options(settings: Settings) -> None:
+    is_pairs = settings.kind == "preference"
+    changed = settings.changed_in("Cutting", "Cleaning", "Filters")
+    unused = [name for name in changed if name not in _FILTERS_FOR_ANY_KIND]
+    unused += ["--text-field"] * (settings.text_field is not None)
+    if unused:
+        raise UsageError(
+            f"{listing(unused)}: the input is {'pairs' if is_pairs else 'chats'}, not text.",
+            "Leave that out; --max-length and --keep filter chats and pairs.",
+        )
+    if is_pairs and (settings.pack_sequences or settings.train_on != "assistant"):
+        option = "--pack-sequences" if settings.pack_sequences else "--train-on"
+        raise UsageError(f"{option} does not apply to preference pairs.", "Leave it out.")
+    if settings.overflow != "drop" and settings.max_length is None:
+        raise UsageError("--overflow has no limit to apply to.", "Add --max-length.")
+    Conditions(settings.keep)
+
+
+def _require_chat_layout(settings: Settings, layout: Format) -> None:
+    needs = (
+        (settings.kind == "preference", "holds_pairs", "cannot hold preference pairs", ""),
+        (settings.pack_sequences, "holds_packed_rows", "cannot hold packed rows", ""),
+        (
+            settings.train_on != "all",
+            "holds_masks",
+            "has trainers that ignore masks, so they would train on the prompts too",
+            ", or --train-on all if that is what you want",
+        ),
+    )
+    for is_needed, ability, problem, way_out in needs:
+        if is_needed and not getattr(layout, ability):
+            able = (name for name, other in FORMATS.items() if getattr(other, ability))
+            raise UsageError(
+                f"The {layout.name} format {problem}.",
+                f"Use --format {' or '.join(able)}{way_out}.",
+            )
 
 
 def _first_given(chosen: bool | None, default: bool) -> bool:
@@ -107,10 +177,10 @@ def _tokenizer_record(tokenizer: Tokenizer, settings: Settings) -> TokenizerReco
         name=tokenizer.name,
         vocab_size=tokenizer.vocab_size,
         bos_id=tokenizer.require_id("bos", settings.bos_token)
-        if settings.bos
+        if settings.bos or settings.bos_token
         else tokenizer.bos_id,
         eos_id=tokenizer.require_id("eos", settings.eos_token)
-        if settings.eos
+        if settings.eos or settings.eos_token
         else tokenizer.eos_id,
         pad_id=tokenizer.pad_id,
         bos_added=bool(settings.bos),

@@ -6,4 +6,8 @@ from tokenmill.packing.text_drafter import TextDrafter
 
 
 def make_drafter(job: Job) -> Drafter:
-    return TextDrafter(job)
+    if job.chat is None:
+        return TextDrafter(job)
+    from tokenmill.packing.chat_drafter import ChatDrafter  # Text never pays for Jinja.
+
+    return ChatDrafter(job)

@@ -1,0 +1,1 @@
+"""Conversations and preference pairs, from records to ids and loss masks."""

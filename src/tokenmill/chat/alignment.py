@@ -1,0 +1,106 @@
+"""Encode whole texts, and turn places in them into places among their tokens."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenmill.arrays import Flags, Ids, Ints, offsets_of, rows_at
+from tokenmill.chat.conversation import Range
+from tokenmill.tokenizer import Encoded
+from tokenmill.tokenizer.verified import VerifiedEncoder
+
+
+class Marked(NamedTuple):
+    text: str
+    places: Sequence[int] = ()
+    """In characters."""
+    plain: Sequence[Range] = ()
+
+
+class Tokens(NamedTuple):
+    """For each place, `before` and `after` are the nearest token boundaries on either side.
+
+    They differ only where a token straddles the place.
+    """
+
+    ids: Ids
+    before: list[int]
+    after: list[int]
+
+
+class Aligner:
+    """Adds up the tokens' byte lengths where that is shown to hold; else asks the reference."""
+
+    def __init__(self, encoder: VerifiedEncoder) -> None:
+        self._encoder = encoder
+        self._tokenizer = encoder.tokenizer
+
+    def align(self, texts: Sequence[Marked]) -> list[Tokens]:
+        encoded = self._encoder.encode([marked.text for marked in texts])
+        utf8 = [marked.text.encode() for marked in texts]
+        bounds = offsets_of(self._tokenizer.byte_lengths[encoded.ids])
+        adds_up = self._adds_up(encoded, bounds, utf8).tolist()
+        counts = [len(marked.places) for marked in texts]
+        rows = np.repeat(np.arange(len(texts)), counts)
+        in_bytes = chain.from_iterable(map(_byte_places, texts, utf8))
+        first_token = encoded.offsets[rows]
+        places = np.fromiter(in_bytes, np.int64, len(rows)) + bounds[first_token]
+        before = (rows_at(bounds, places) - first_token).tolist()
+        after = (np.searchsorted(bounds, places) - first_token).tolist()
+        ids, offsets, ends = encoded.ids, encoded.offsets.tolist(), offsets_of(counts).tolist()
+        found = []
+        for row, marked in enumerate(texts):
+            if marked.plain or not adds_up[row]:
+                found.append(self._on_reference(marked))
+            else:
+                own = slice(ends[row], ends[row + 1])
+                found.append(Tokens(ids[offsets[row] : offsets[row + 1]], before[own], after[own]))
+        return found
+
+    def _adds_up(self, encoded: Encoded, bounds: Ints, utf8: list[bytes]) -> Flags:
+        """A normaliser can shorten one stretch and lengthen another, so the total is no proof.
+
+        Every token's first byte must also be in the text just where the sum puts it.
+        """
+        row_bounds = bounds[encoded.offsets]
+        sizes = np.diff(row_bounds).tolist()
+        adds_up = np.array([len(data) == size for data, size in zip(utf8, sizes, strict=True)])
+        fitted = [d if len(d) == size else bytes(size) for d, size in zip(utf8, sizes, strict=True)]
+        data = np.frombuffer(b"".join([*fitted, b"\0"]), np.uint8)
+        misplaced = np.flatnonzero(data[bounds[:-1]] != self._first_bytes[encoded.ids])
+        adds_up[rows_at(encoded.offsets, misplaced)] = False
+        return adds_up
+
+    @cached_property
+    def _first_bytes(self) -> NDArray[np.int16]:
+        return np.array([t[0] if t else -1 for t in self._tokenizer.token_bytes], np.int16)
+
+    def _on_reference(self, marked: Marked) -> Tokens:
+        aligned = self._tokenizer.align(marked.text, allow_special=True, plain=marked.plain)
+        places = np.array(marked.places, np.int64)
+        before = np.searchsorted(np.maximum.accumulate(aligned.ends), places, side="right")
+        after = np.searchsorted(np.maximum.accumulate(aligned.starts), places)
+        # A token that covers no character, such as an added space, goes with what follows it.
+        before = np.minimum(before, after)
+        # Some markers swallow the whitespace after them; that does not make them an answer.
+        straddled = np.flatnonzero(before < after)
+        is_marker = self._tokenizer.is_control[aligned.ids[before[straddled]]]
+        for place in straddled[is_marker].tolist():
+            if not marked.text[places[place] : aligned.ends[before[place]]].strip():
+                before[place] = after[place]
+        return Tokens(aligned.ids, before.tolist(), after.tolist())
+
+
+def _byte_places(marked: Marked, utf8: bytes) -> Sequence[int]:
+    text = marked.text
+    if len(text) == len(utf8):
+        return marked.places
+    in_bytes, previous, size = {}, 0, 0
+    for place in sorted(marked.places):
+        size += len(text[previous:place].encode())
+        in_bytes[place], previous = size, place
+    return [in_bytes[place] for place in marked.places]

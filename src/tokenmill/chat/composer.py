@@ -1,0 +1,120 @@
+"""Make the text of a conversation, or of a prompt and its completion, with BOS and EOS settled."""
+
+import json
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, Literal
+
+from tokenmill.chat.conversation import Completion, Conversation, Refusal, Rendered
+from tokenmill.chat.renderer import Renderer
+from tokenmill.chat.sandbox import Program
+from tokenmill.chat.template import DATE_VARIABLE, ChatTemplate
+from tokenmill.errors import UsageError, listing
+from tokenmill.settings import Settings
+from tokenmill.tokenizer import Tokenizer
+
+
+class Composer:
+    def __init__(self, tokenizer: Tokenizer, template: ChatTemplate, settings: Settings) -> None:
+        self._tokenizer = tokenizer
+        self._template = template
+        self._settings = settings
+        self.bos = self._token("bos", settings.bos_token, is_needed=bool(settings.bos))
+        self.eos = self._token("eos", settings.eos_token, is_needed=bool(settings.eos))
+        named = {"bos_token": self.bos, "eos_token": self.eos}
+        self._variables = tokenizer.config.named_tokens() | {k: v for k, v in named.items() if v}
+        declared = tokenizer.config.model_ids("eos_token_id")
+        stops = [text for text, id_ in tokenizer.added_tokens.items() if id_ in declared]
+        self.eos_tokens = list(dict.fromkeys(filter(None, [self.eos, *stops])))
+        """All that the model's files say ends generation."""
+        self._renderers = lru_cache(maxsize=16)(self._learn)
+
+    def renderer(self, variables: Mapping[str, Any] | None = None, tools: bool = False) -> Renderer:
+        name = "tool_use" if tools and "tool_use" in self._template.sources else "default"
+        try:
+            given = {key: value for key, value in (variables or {}).items() if value is not None}
+            own = json.dumps(given, ensure_ascii=False) if given else "{}"
+        except TypeError:
+            raise Refusal('"chat_template_kwargs" is not JSON') from None
+        if given and (found := self._tokenizer.special_pattern.search(own)):
+            raise Refusal(f'"chat_template_kwargs" holds the special token {found[0]}')
+        renderer = self._renderers(name, own)
+        if isinstance(renderer, Refusal):
+            raise Refusal(renderer.problem, renderer.remedy)
+        return renderer
+
+    def compose(self, side: Conversation | Completion) -> Rendered:
+        if isinstance(side, Conversation):
+            return self.renderer(side.variables, bool(side.tools)).render(side)
+        prompt, answer = side
+        eos = "" if self._settings.eos is False else self.require_eos()
+        # Data that was prepared for other trainers often spells these two out.
+        start = len(self.bos) if self.bos and prompt.startswith(self.bos) else 0
+        body = prompt + answer.removesuffix(eos)
+        has_special = self._tokenizer.special_pattern.search(body, start)
+        return Rendered(
+            body + eos,
+            [(len(prompt), len(body) + len(eos))],
+            [0, len(prompt)],
+            ["user", "assistant"],
+            [(start, len(body))] if has_special else [],
+        )
+
+    def wants_bos(self, side: Conversation | Completion) -> bool | None:
+        """Whether the ids must begin with BOS. None leaves it to the model's template."""
+        if self._settings.bos is not None:
+            return self._settings.bos
+        is_ours = isinstance(side, Completion) or self._template.origin == "plain"
+        # TRL's DPOTrainer lets the tokenizer add its BOS, whatever the template does.
+        if self.bos and (self._tokenizer.adds_bos or self._settings.bos_token):
+            return True if is_ours or self._settings.kind == "preference" else None
+        return None
+
+    def require_eos(self) -> str:
+        return self.eos or self._token("eos", None, is_needed=True)
+
+    def advice(self) -> list[str]:
+        """Return warnings about the template itself."""
+        renderer, warnings = self.renderer(), []
+        if self._template.origin == "plain" and not self._template.was_asked_for:
+            warnings.append(
+                f"{self._tokenizer.name} has no chat template, so the built-in one was used. "
+                "Name another with --template, or confirm this one with --template plain."
+            )
+        if (stop := renderer.markers.stops.final) not in self.eos_tokens:
+            is_token = stop in self._tokenizer.added_tokens
+            what = "among the EOS tokens" if is_token else "a token"
+            warnings.append(
+                f"Answers end with {stop}, which is not {what} of {self._tokenizer.name}. "
+                "Generation will run on unless it is told to stop there."
+            )
+        if given := self._template.variables.keys() - {DATE_VARIABLE}:
+            read = renderer.dialect.program.names | self.renderer(tools=True).dialect.program.names
+            if unread := sorted(given - read):
+                warnings.append(f"The template never reads {listing(unread)} (--template-arg).")
+        return warnings
+
+    def _learn(self, name: str, own_variables: str) -> Renderer | Refusal:
+        template = self._template
+        if template.origin == "plain":
+            self.require_eos()
+        variables = self._variables | dict(template.variables) | json.loads(own_variables)
+        try:
+            program = Program(template.sources[name], variables, template.date)
+            return Renderer(program, self._tokenizer, self.eos_tokens)
+        except Refusal as refusal:
+            return refusal
+
+    def _token(self, role: Literal["bos", "eos"], chosen: str | None, *, is_needed: bool) -> str:
+        tokenizer = self._tokenizer
+        token = tokenizer.bos_id if role == "bos" else tokenizer.eos_id
+        if chosen is not None or is_needed:
+            token = tokenizer.require_id(role, chosen)
+        text = next((text for text, id_ in tokenizer.added_tokens.items() if id_ == token), "")
+        if not text and (chosen is not None or is_needed):
+            raise UsageError(
+                f"For chats, {role.upper()} must be an added token: any other could merge with "
+                "the text beside it.",
+                f"Choose with --{role}-token (candidates: {listing(tokenizer.special_tokens)}).",
+            )
+        return text

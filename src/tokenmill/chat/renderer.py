@@ -1,0 +1,154 @@
+"""Render a conversation, and prove where its answers are.
+
+The turns are found in the rendering of a twin. Putting the real values back into that must give
+the real rendering, character for character; if it does not, the conversation is refused.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+
+from tokenmill.chat.conversation import Conversation, Message, Range, Refusal, Rendered
+from tokenmill.chat.dialect import Dialect
+from tokenmill.chat.markers import Markers, Opening
+from tokenmill.chat.outline import Outline, outline
+from tokenmill.chat.sandbox import OTHER_TEMPLATE, Program
+from tokenmill.chat.twins import Twin
+from tokenmill.tokenizer import Tokenizer
+
+# Bounds the cache of outlines, by the size of their twins and texts.
+CACHE_CHARS = 4 << 20
+
+_CHANGE = "Change the record or the --template"
+
+
+class Renderer:
+    def __init__(self, program: Program, tokenizer: Tokenizer, eos_tokens: list[str]) -> None:
+        self.dialect = Dialect(program)
+        self.markers = Markers(self.dialect, tokenizer.added_tokens, eos_tokens)
+        self._special = tokenizer.special_pattern
+        self._outlines: dict[bytes, Outline] = {}
+        self._cached_chars = 0
+
+    def render(self, conversation: Conversation) -> Rendered:
+        trim, tools = self.dialect.without_unread_fields, conversation.tools
+        messages = [m if len(m) == 2 else trim(m) for m in conversation.messages]
+        # The first twin also makes sure that the template sees nothing but JSON values.
+        twins = self._twins(messages, tools)
+        twin: Twin | None = next(twins)
+        text = self.dialect.render(messages, tools)
+        failure = None
+        while twin is not None:
+            try:
+                found = self._outline(twin)
+                if (parts := _replay(found, twin.values, text)) is not None:
+                    return self._rendered(text, parts, found, twin, conversation.trained)
+            except Refusal as error:
+                failure = error
+            twin = next(twins, None)
+        raise failure or Refusal(
+            "the template changes the text of a message, so its mask cannot be proved", _CHANGE
+        )
+
+    def _twins(self, messages: list[Message], tools: list[Any] | None) -> Iterator[Twin]:
+        yield Twin(messages, tools)
+        yield Twin(messages, tools, keep_empty=True)
+        yield Twin(messages, tools, tested=self._tested)
+        yield Twin(messages, tools, keep_empty=True, tested=self._tested)
+
+    @cached_property
+    def _tested(self) -> re.Pattern[str]:
+        texts = sorted(self.dialect.program.tested_texts, key=lambda text: (-len(text), text))
+        return re.compile(f"({'|'.join(map(re.escape, texts)) or '(?!)'})")
+
+    def _outline(self, twin: Twin) -> Outline:
+        key = msgspec.json.encode((twin.messages, twin.tools, list(twin.wholes)))
+        found = self._outlines.get(key)
+        if found is None:
+            text = self.dialect.render(twin.messages, twin.tools)
+            if twin.tools:
+                self._require_tools(twin, text)
+            found = outline(text, twin, self.markers, self._special)
+            if self._cached_chars > CACHE_CHARS:
+                self._outlines, self._cached_chars = {}, 0
+            self._outlines[key] = found
+            self._cached_chars += len(key) + len(text)
+        return found
+
+    @staticmethod
+    def _require_tools(twin: Twin, text: str) -> None:
+        """Calls have placeholders for names, so a name in the text is from the list of tools."""
+        for tool in twin.tools or ():
+            function = tool.get("function")
+            name = function.get("name") if isinstance(function, dict) else None
+            if isinstance(name, str) and name.rpartition(".")[2] not in text:
+                raise Refusal("the template leaves out the list of tools", OTHER_TEMPLATE)
+
+    def _rendered(
+        self, text: str, parts: list[str], found: Outline, twin: Twin, trained: list[int]
+    ) -> Rendered:
+        for number, complaint in found.lost.items():
+            if twin.values[number]:
+                raise Refusal(complaint, _CHANGE)
+        starts = [0, *accumulate(map(len, parts))]
+        spans, unlike_inference = [], 0
+        for position in trained:
+            (part, offset), (last_part, end), opening = found.answers[position]
+            start = starts[part] + offset
+            if opening.prefill:
+                supplied = self._supplied(text, start, opening)
+                unlike_inference += supplied != opening.prefill
+                start += len(supplied)
+            spans.append((start, starts[last_part] + end))
+        plain: list[Range] = []
+        if len(self._special.findall(text)) != found.special_tokens:
+            plain = list(zip(starts[1:-1:2], starts[2::2], strict=True))
+        return Rendered(
+            text + found.supplied_stop,
+            spans,
+            [starts[part] + offset for part, offset in found.turn_starts],
+            found.turn_roles,
+            plain,
+            sum(bool(twin.values[number]) for number in found.dropped_reasoning),
+            unlike_inference,
+            bool(found.supplied_stop),
+        )
+
+    def _supplied(self, text: str, start: int, opening: Opening) -> str:
+        """Return the start of an answer that the model is given, and never has to write."""
+        if text.startswith(opening.prefill, start):
+            return opening.prefill
+        ahead = text[start : start + len(opening.prefill) + 64]
+        shared = self.markers.shared_start(opening.prefill, ahead)
+        if not shared and text.startswith(opening.in_history, start):
+            return opening.in_history
+        return shared
+
+
+def _replay(found: Outline, values: list[str], text: str) -> list[str] | None:
+    """Return the outline's parts with the values put back, if together they are `text`."""
+    parts = found.parts.copy()
+    parts[1::2] = [values[slot] for slot in found.slots]
+    if "".join(parts) == text:
+        return parts
+    offset = len(parts[0])
+    for number in range(1, len(parts), 2):
+        following = parts[number + 1]
+        forms = (f for f in _spellings(parts[number]) if text.startswith(f + following, offset))
+        if (form := next(forms, None)) is None:
+            return None
+        parts[number] = form
+        offset += len(form) + len(following)
+    return parts if "".join(parts) == text else None
+
+
+def _spellings(value: str) -> list[str]:
+    """The ways in which templates print a string, the longest first."""
+    escaped = json.dumps(value, ensure_ascii=False)[1:-1]
+    forms = {value, escaped, json.dumps(value)[1:-1], repr(value)[1:-1]}
+    return sorted(forms, key=len, reverse=True)
