@@ -1,15 +1,21 @@
 """A chunk is a stretch of a file that one worker can read without the rest."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from tokenmill.errors import DataError
 from tokenmill.settings import Settings
 from tokenmill.sources.inputs import InputFile
 from tokenmill.sources.records import Records
 
 # Records are parsed, encoded and stored about this much at a time.
 BATCH_BYTES = 1 << 20
+# Very short records cost memory by their number, not their bytes.
+BATCH_RECORDS = 16_384
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +26,12 @@ class Layout:
     compression: str | None = None
     encoding: str | None = None
     """None for UTF-8."""
+    cr_line_ends: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the stored bytes are the text itself, so that a reader can start anywhere."""
+        return not (self.compression or self.encoding or self.cr_line_ends)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,3 +67,17 @@ def numbered(file: InputFile, layout: Layout, chunks: Iterable[Chunk]) -> Iterat
         yield previous
         previous = replace(chunk, number=number)
     yield replace(previous, stop=file.size, is_last=True)
+
+
+def batch_ranges(sizes: Sequence[int]) -> Iterator[slice]:
+    """Divide records of these sizes into batches."""
+    ends = np.cumsum(np.maximum(sizes, BATCH_BYTES // BATCH_RECORDS))
+    starts = np.unique(ends // BATCH_BYTES, return_index=True)[1].tolist()
+    return starmap(slice, pairwise([*starts, len(sizes)]))
+
+
+def too_large(file: InputFile, line: int, settings: Settings, hint: str = "") -> DataError:
+    return DataError(
+        f"{file.name}:{line}: the record is larger than {settings.max_record_bytes:,} bytes.",
+        f"{hint or 'Check that this is the right kind of file'}, or raise --max-record-bytes.",
+    )

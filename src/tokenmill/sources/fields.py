@@ -5,11 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tokenmill.errors import DataError, listing
+from tokenmill.sources.records import look_up
 
 TEXT_NAMES = ("text", "content", "body", "document", "raw_content", "sentence")
 ID_NAMES = ("id", "doc_id", "document_id", "uid", "uuid", "_id")
 CATEGORY_NAMES = ("category", "metadata.category", "meta.category")
 MAX_DEPTH = 4
+# A sample has one record from each of a few files if each file is a single object.
+MAX_WRAPPERS = 8
+
+_LABEL_NAMES = (*ID_NAMES, "url", "uri", "category", "label", "language", "lang", "date", "version")
 
 
 def leaves(record: Any, prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Any]]:
@@ -23,27 +28,73 @@ def leaves(record: Any, prefix: str = "", depth: int = 1) -> Iterator[tuple[str,
 
 def find_text_field(sample: Sequence[Any]) -> str | None:
     """Return the text's field; None if the records are bare texts. Stop rather than guess."""
-    names = Counter(name for record in sample for name, _ in leaves(record))
+    found = [pair for record in sample for pair in leaves(record)]
+    names = Counter(name for name, _ in found)
     if not names:
         return None
-    if "text" in names:
+    prose: Counter[str] = Counter()
+    for name, value in found:
+        if isinstance(value, str):
+            prose[name] += _prose_chars(value)
+    if "text" in prose:
         return "text"
-    spaced: Counter[str] = Counter()
-    for record in sample:
-        for name, value in leaves(record):
-            if isinstance(value, str):
-                # Addresses and hashes can be long, but they are ASCII with no space.
-                spaced[name] += len(value) if " " in value or not value.isascii() else 0
-    usual = [name for name in spaced if name.lower().rpartition(".")[2] in TEXT_NAMES]
-    dominant = [name for name, size in spaced.items() if size > 0.8 * spaced.total()]
+    usual = [name for name in prose if _last_part(name) in TEXT_NAMES]
+    if not usual:
+        if "text" in names:
+            return "text"
+        _refuse_whole_tables(found, prose.total(), len(sample))
+    dominant = [name for name, size in prose.items() if size > 0.8 * prose.total()]
     if len(usual) == 1 and dominant in ([], usual):
         return usual[0]
-    if not usual and len(dominant or spaced) == 1:
-        return next(iter(dominant or spaced))
+    only = dominant or list(prose)
+    if not usual and len(only) == 1 and _last_part(only[0]) not in _LABEL_NAMES:
+        # What has never a space or a letter beyond ASCII may be words, or may be codes.
+        values = (value for name, value in found if name == only[0] and isinstance(value, str))
+        if dominant or all(value.isalpha() for value in values):
+            return only[0]
     raise DataError(
         f"It is not clear which field holds the text (the records have: {listing(names, 20)}).",
         "Name it with --text-field.",
     )
+
+
+def wrapped_records(key: str, where: str = "The input") -> DataError:
+    path = f".{key}" if key.replace(".", "_").isidentifier() and key.isascii() else ".FIELD"
+    return DataError(
+        f'{where} is an object that wraps its records in the list "{key}".',
+        f"Take them out of it, for example with: jq -c '{path}[]' FILE > records.jsonl",
+    )
+
+
+def _refuse_whole_tables(found: Sequence[tuple[str, Any]], prose: int, records: int) -> None:
+    """Notice a file that is one object, before its title is taken for its only text."""
+    if records > MAX_WRAPPERS:
+        return
+    for name, value in found:
+        holds_objects = isinstance(value, list) and value and isinstance(value[0], dict)
+        if isinstance(value, list) and (
+            _prose_chars(value) > prose or (holds_objects and not prose)
+        ):
+            raise wrapped_records(name)
+        if name.endswith(".0") and isinstance(value, str):
+            raise DataError(
+                f'The input is a table saved column by column (it has the field "{name}").',
+                'Save it row by row; in pandas, to_json(orient="records", lines=True).',
+            )
+
+
+def _prose_chars(value: Any, depth: int = 1) -> int:
+    if isinstance(value, str):
+        # Addresses and hashes can be long, but they are ASCII with no space.
+        return len(value) if " " in value or not value.isascii() else 0
+    if not isinstance(value, list | dict) or depth > MAX_DEPTH:
+        return 0
+    inner = value.values() if isinstance(value, dict) else value[:1000]
+    return sum(_prose_chars(item, depth + 1) for item in inner)
+
+
+def _last_part(name: str) -> str:
+    return name.lower().rpartition(".")[2].strip()
 
 
 def find_named_field(sample: Sequence[Any], usual_names: Sequence[str]) -> str | None:
@@ -52,4 +103,8 @@ def find_named_field(sample: Sequence[Any], usual_names: Sequence[str]) -> str |
 
 
 def has_field(sample: Sequence[Any], name: str) -> bool:
-    return any(f"{leaf}.".startswith(f"{name}.") for record in sample for leaf, _ in leaves(record))
+    return any(
+        look_up(record, name) is not None
+        or any(f"{leaf}.".startswith(f"{name}.") for leaf, _ in leaves(record))
+        for record in sample
+    )

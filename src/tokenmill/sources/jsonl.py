@@ -1,5 +1,6 @@
-"""JSON Lines."""
+"""JSON Lines, and the parsing of records that every JSON reader shares."""
 
+import gc
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -7,53 +8,75 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from tokenmill.arrays import Ints
 from tokenmill.settings import Settings
-from tokenmill.sources.chunks import Chunk
-from tokenmill.sources.lines import line_batches
-from tokenmill.sources.plain_text import not_utf8
-from tokenmill.sources.records import EXCERPT_CHARS, BadRecord, ObjectRecords, Records
+from tokenmill.sources.chunks import Chunk, Reader
+from tokenmill.sources.lines import cut_lines, line_batches
+from tokenmill.sources.records import BadRecord, ObjectRecords, Records, excerpt_of, not_utf8
+
+# Far enough below Python's own limit that any later step can walk a record.
+MAX_NESTING = 128
 
 _decode = msgspec.json.Decoder().decode
 _FAILURES = (ValueError, msgspec.DecodeError, RecursionError)
+_TOO_DEEP = f"the JSON is nested too deeply (the limit is {MAX_NESTING} levels)"
 
 
 def read_jsonl(chunk: Chunk, settings: Settings) -> Iterator[Records]:
     for before, lines in line_batches(chunk, settings):
-        last = before + len(lines)
-        try:
-            yield ObjectRecords(
-                list(map(_decode, lines)), np.arange(before + 1, last + 1), last_line=last
-            )
-        except _FAILURES:
-            yield _one_by_one(before, lines)
+        yield parse_records(lines, np.arange(before + 1, before + len(lines) + 1))
 
 
-def _one_by_one(before: int, lines: list[bytes]) -> Records:
+def parse_records(texts: list[bytes], lines: Ints) -> Records:
+    """Parse JSON texts that begin on these lines. A blank one is no record."""
+    last_line = int(lines[-1])
+    try:
+        values = list(map(_decode, texts))
+        if not _is_too_deep(values):
+            return ObjectRecords(values, lines, last_line=last_line)
+    except _FAILURES:
+        pass
     values, numbers, bad = [], [], []
-    for number, line in enumerate(lines, before + 1):
-        if line and not line.isspace():
-            value = _parse(number, line)
+    for number, text in zip(lines.tolist(), texts, strict=True):
+        if text and not text.isspace():
+            value = _parse(number, text)
             if isinstance(value, BadRecord):
                 bad.append(value)
             else:
                 values.append(value)
                 numbers.append(number)
-    return ObjectRecords(values, numbers, last_line=before + len(lines), bad=bad)
+    return ObjectRecords(values, numbers, last_line=last_line, bad=bad)
 
 
-def _parse(number: int, line: bytes) -> Any:
+def _is_too_deep(values: list[Any]) -> bool:
+    # `get_referents` steps from lists and dicts to all that they hold in one call, which costs
+    # a small part of what a walk in Python, or a count of brackets, would.
+    for _ in range(MAX_NESTING):
+        if not (values := gc.get_referents(*values)):
+            return False
+    return any(isinstance(value, list | dict) for value in values)
+
+
+def _parse(number: int, text: bytes) -> Any:
     try:
-        return _decode(line)
-    except _FAILURES:
-        pass
-    try:
-        # Python writes NaN and lone surrogates, which strict JSON refuses even in unused fields.
-        return json.loads(line.decode())
+        try:
+            value = _decode(text)
+        except _FAILURES:
+            # Python writes NaN and lone surrogates, which strict JSON refuses in any field.
+            value = json.loads(text.decode())
+        if not _is_too_deep([value]):
+            return value
+        problem = _TOO_DEEP
     except UnicodeDecodeError as error:
-        return not_utf8(number, line, error)
+        return not_utf8(number, error)._replace(line=number)
     except json.JSONDecodeError as error:
-        problem = f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
-    except (RecursionError, ValueError):
-        problem = "the JSON is nested too deeply, or has too long a number"
-    excerpt = line[: 4 * EXCERPT_CHARS].decode(errors="replace")[:EXCERPT_CHARS]
-    return BadRecord(number, problem, "Repair the line", excerpt)
+        line = f"the record's line {error.lineno}, " if error.lineno > 1 else ""
+        problem = f"not valid JSON ({error.msg.removesuffix(' at')} at {line}column {error.colno})"
+    except RecursionError:
+        problem = _TOO_DEEP
+    except ValueError:
+        problem = "the JSON has too long a number"
+    return BadRecord(number, problem, "Repair the record", excerpt_of(text))
+
+
+READER = Reader(cut_lines, read_jsonl)

@@ -1,26 +1,63 @@
 """Cut files whose records are lines. Only LF ends a line."""
 
 import codecs
-from collections.abc import Iterator
+import io
+from collections.abc import Callable, Iterator
+from itertools import islice
 
-from tokenmill.errors import DataError
 from tokenmill.settings import Settings
-from tokenmill.sources.chunks import BATCH_BYTES, Chunk, Layout
+from tokenmill.sources.chunks import BATCH_BYTES, BATCH_RECORDS, Chunk, Layout, too_large
 from tokenmill.sources.inputs import InputFile
 from tokenmill.sources.streams import BrokenStream, utf8_blocks
 from tokenmill.storage import store_of
 
-# Very short lines cost memory by their number, not their bytes.
-BATCH_LINES = 16_384
-
 
 def cut_lines(file: InputFile, layout: Layout, settings: Settings, size: int) -> Iterator[Chunk]:
-    if layout.compression or layout.encoding:
+    if not layout.is_plain:
         yield from _feed(file, layout, settings, size)
         return
     count = -(-file.size // size)
     for number in range(count):
         yield Chunk(file, layout, file.size * number // count, file.size * (number + 1) // count)
+
+
+def cut_groups(
+    file: InputFile,
+    layout: Layout,
+    settings: Settings,
+    size: int,
+    whole_records: Callable[[bytearray], int],
+    *,
+    skip_lines: int = 0,
+    hint: str = "",
+) -> Iterator[Chunk]:
+    """Cut a file whose records are groups of lines. A chunk's place is its count of earlier lines.
+
+    `whole_records` gives the length of the records that are sure to be complete in some whole
+    lines. Memory is bounded here; the exact size of a record is for the reader to check.
+    """
+    pending = bytearray()
+    before = start = tried = 0
+    limit = settings.max_record_bytes + len(codecs.BOM_UTF8 + b"\r\n")
+    for chunk in _feed(file, layout, settings, size):
+        pending += chunk.data or b""
+        # Waiting until there is twice as much keeps the search linear in a long record.
+        if len(pending) < min(2 * tried, limit) or (
+            before < skip_lines and pending.count(b"\n") < skip_lines
+        ):
+            continue
+        # A title need not be well formed, so the search begins below it.
+        title = b"" if before else b"".join(islice(io.BytesIO(pending), skip_lines))
+        del pending[: len(title)]
+        whole = whole_records(pending)
+        if data := title + pending[:whole]:
+            del pending[:whole]
+            yield Chunk(file, layout, start, chunk.stop, data, before)
+            before, start = before + data.count(b"\n"), chunk.stop
+        if (tried := len(pending)) > limit:
+            raise too_large(file, before + 1, settings, hint)
+    if pending:
+        yield Chunk(file, layout, start, file.size, bytes(pending), before)
 
 
 def line_batches(chunk: Chunk, settings: Settings) -> Iterator[tuple[int, list[bytes]]]:
@@ -33,16 +70,9 @@ def line_batches(chunk: Chunk, settings: Settings) -> Iterator[tuple[int, list[b
         if codecs.BOM_UTF8[:1] in block:
             # Not only the first line: `cat` leaves a mark at the start of every file it joins.
             lines = [line.removeprefix(codecs.BOM_UTF8) for line in lines]
-        for start in range(0, len(lines), BATCH_LINES):
-            yield before + start, lines[start : start + BATCH_LINES]
+        for start in range(0, len(lines), BATCH_RECORDS):
+            yield before + start, lines[start : start + BATCH_RECORDS]
         before += len(lines)
-
-
-def too_large(file: InputFile, line: int, settings: Settings) -> DataError:
-    return DataError(
-        f"{file.name}:{line}: the record is larger than {settings.max_record_bytes:,} bytes.",
-        "Check that this is the right kind of file, or raise --max-record-bytes.",
-    )
 
 
 def _slices(data: bytes) -> Iterator[bytes]:
@@ -87,25 +117,21 @@ def _feed(file: InputFile, layout: Layout, settings: Settings, size: int) -> Ite
     whole = lines_out = start = 0
     limit = settings.max_record_bytes
     step = min(size, limit)
-    with store_of(file.path).open(file.path) as raw:
-        try:
-            for block in utf8_blocks(raw, layout):
-                for piece in (block[at : at + step] for at in range(0, len(block), step)):
-                    first_end = piece.find(b"\n")
-                    if len(pending) - whole + (first_end if first_end >= 0 else len(piece)) > limit:
-                        raise too_large(file, lines_out + pending.count(b"\n") + 1, settings)
-                    if first_end >= 0:
-                        whole = len(pending) + piece.rfind(b"\n") + 1
-                    pending += piece
-                    if whole >= size:
-                        data, stop = bytes(memoryview(pending)[:whole]), raw.tell()
-                        del pending[:whole]
-                        yield Chunk(file, layout, start, stop, data)
-                        whole, lines_out, start = 0, lines_out + data.count(b"\n"), stop
-        except BrokenStream as error:
-            good = lines_out + pending.count(b"\n")
-            raise DataError(
-                f"{file.name}: {error.problem}; the last good line is {good}.", error.remedy
-            ) from error
+    try:
+        for block, position in utf8_blocks(file, layout):
+            for piece in (block[at : at + step] for at in range(0, len(block), step)):
+                first_end = piece.find(b"\n")
+                if len(pending) - whole + (first_end if first_end >= 0 else len(piece)) > limit:
+                    raise too_large(file, lines_out + pending.count(b"\n") + 1, settings)
+                if first_end >= 0:
+                    whole = len(pending) + piece.rfind(b"\n") + 1
+                pending += piece
+                if whole >= size:
+                    data = bytes(memoryview(pending)[:whole])
+                    del pending[:whole]
+                    yield Chunk(file, layout, start, position, data)
+                    whole, lines_out, start = 0, lines_out + data.count(b"\n"), position
+    except BrokenStream as error:
+        raise error.after_line(file, lines_out + pending.count(b"\n")) from error
     if pending:
         yield Chunk(file, layout, start, file.size, bytes(pending))

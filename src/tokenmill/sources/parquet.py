@@ -2,148 +2,107 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tokenmill.errors import DataError
 from tokenmill.settings import Settings
-from tokenmill.sources.chunks import BATCH_BYTES, Chunk, Layout
+from tokenmill.sources.chunks import BATCH_BYTES, Chunk, Layout, Reader, too_large
+from tokenmill.sources.columnar import MIN_ROW_BYTES, opened, records_of, serialised
 from tokenmill.sources.inputs import InputFile
-from tokenmill.sources.records import Records, look_up
-from tokenmill.storage import store_of
+from tokenmill.sources.records import Records
 
-MAX_BATCH_ROWS = 16_384
-
-
-class _Groups(NamedTuple):
-    first: int
-    stop: int
+# A group that states less than this for a row may hold long texts, each stored once.
+DOUBTFUL_ROW_BYTES = 256
+PROBED_ROWS = 8
 
 
-class ArrowRecords(Records):
-    """Converts only the columns that are asked for."""
-
-    def __init__(self, batch: pa.RecordBatch, before: int) -> None:
-        self._batch = batch
-        self.last_line = before + len(batch)
-        self.lines = np.arange(before + 1, self.last_line + 1)
-
-    @cached_property
-    def _rows(self) -> list[Any]:
-        names = self._batch.schema.names
-        columns = map(_to_python, self._batch.columns)
-        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-
-    def values(self) -> list[Any]:
-        return self._rows
-
-    def field(self, name: str) -> list[Any]:
-        names = self._batch.schema.names
-        if name in names:
-            return _to_python(self._batch.column(names.index(name)))
-        outer, dot, inner = name.partition(".")
-        if dot and outer in names:
-            return [look_up(value, inner) for value in self.field(outer)]
-        return [None] * len(self)
-
-
-def _to_python(column: pa.Array) -> list[Any]:
-    try:
-        return list(column.to_pylist())
-    except (ValueError, OverflowError, ImportError):
-        return [_scalar(value) for value in column]
-
-
-def _scalar(value: pa.Scalar) -> Any:
-    """Invalid UTF-8 becomes bytes, for the text step to report with its row."""
-    try:
-        return value.as_py()
-    except UnicodeDecodeError as error:
-        return error.object
-    except (ValueError, OverflowError, ImportError):
-        return getattr(value, "value", None)
+class _Place(NamedTuple):
+    rows_before: int
+    groups: range
+    """Empty if the rows come with the chunk."""
 
 
 def cut_parquet(file: InputFile, layout: Layout, settings: Settings, size: int) -> Iterator[Chunk]:
-    if layout.compression:
-        raise DataError(
-            f"{file.name} is a Parquet file inside {layout.compression}.",
-            "Decompress it: Parquet is read from its end, and is compressed already.",
-        )
-    with _opened(file) as parquet:
-        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-        rows, sizes = np.array([(g.num_rows, g.total_byte_size) for g in groups]).reshape(-1, 2).T
-        total = max(1, int(rows.sum()))
-        done = start = 0
-        for place, count in _places(parquet, rows.tolist(), sizes.tolist(), size):
-            done += count
-            stop = file.size * done // total
-            if isinstance(place, bytes):
-                yield Chunk(file, layout, start, stop, data=place)
-            else:
-                yield Chunk(file, layout, start, stop, place=place)
-            start = stop
+    with _parquet(file, layout) as parquet:
+        total = max(1, parquet.metadata.num_rows)
+        done = 0
+        for groups, data, rows in _portions(file, parquet, settings, size):
+            start, stop = (file.size * min(n, total) // total for n in (done, done + rows))
+            yield Chunk(file, layout, start, stop, data, _Place(done, groups))
+            done += rows
 
 
-def _places(
-    parquet: pq.ParquetFile, rows: list[int], sizes: list[int], size: int
-) -> Iterator[tuple[_Groups | bytes, int]]:
+def _portions(
+    file: InputFile, parquet: pq.ParquetFile, settings: Settings, size: int
+) -> Iterator[tuple[range, bytes | None, int]]:
     """Yield runs of small row groups, and the rows of a large one as Arrow data."""
-    first = gathered = 0
-    for group, group_size in enumerate(sizes):
-        # A dictionary-encoded group of many rows is larger in memory than its stated size.
-        weight = max(group_size, 16 * rows[group])
-        if gathered and gathered + weight > size:
-            yield _Groups(first, group), sum(rows[first:group])
-            first, gathered = group, 0
+    first = gathered = gathered_rows = rows_before = 0
+    for number in range(parquet.num_row_groups):
+        group = parquet.metadata.row_group(number)
+        if group.num_rows and group.total_byte_size > group.num_rows * (
+            settings.max_record_bytes + BATCH_BYTES
+        ):
+            raise too_large(file, rows_before + 1, settings)
+        rows_before += group.num_rows
+        weight = _weight(parquet, number)
+        if gathered and (gathered + weight > size):
+            yield range(first, number), None, gathered_rows
+            first, gathered, gathered_rows = number, 0, 0
         if weight > 4 * size:
-            for batch in _batches(parquet, range(group, group + 1), size):
-                sink = pa.BufferOutputStream()
-                with pa.ipc.new_stream(sink, batch.schema) as writer:
-                    writer.write_batch(batch)
-                yield sink.getvalue().to_pybytes(), len(batch)
-            first = group + 1
+            for batch in _batches(parquet, range(number, number + 1), size):
+                yield range(0), serialised([batch]), len(batch)
+            first = number + 1
         else:
             gathered += weight
+            gathered_rows += group.num_rows
     if gathered:
-        yield _Groups(first, len(sizes)), sum(rows[first:])
+        yield range(first, parquet.num_row_groups), None, gathered_rows
+
+
+def _weight(parquet: pq.ParquetFile, number: int) -> int:
+    """Estimate the size of a row group in memory."""
+    group = parquet.metadata.row_group(number)
+    row_bytes = MIN_ROW_BYTES
+    if group.num_rows > 1000 and group.total_byte_size < DOUBTFUL_ROW_BYTES * group.num_rows:
+        probe = parquet.iter_batches(PROBED_ROWS, row_groups=[number], use_threads=False)
+        row_bytes = max([row_bytes, *(batch.nbytes // len(batch) for batch in islice(probe, 1))])
+    return int(max(1, group.total_byte_size, row_bytes * group.num_rows))
 
 
 def read_parquet(chunk: Chunk, settings: Settings) -> Iterator[Records]:
-    before = 0
-    for batch in _chunk_batches(chunk):
-        step = min(MAX_BATCH_ROWS, max(1, len(batch) * BATCH_BYTES // max(1, batch.nbytes)))
-        for start in range(0, len(batch), step):
-            yield ArrowRecords(batch.slice(start, step), before + start)
-        before += len(batch)
+    if chunk.place:
+        yield from records_of(_chunk_batches(chunk), chunk.file, chunk.place.rows_before, settings)
 
 
 def _chunk_batches(chunk: Chunk) -> Iterator[pa.RecordBatch]:
     if chunk.data:
         yield from pa.ipc.open_stream(chunk.data)
-    elif chunk.place:
-        with _opened(chunk.file) as parquet:
-            yield from _batches(parquet, range(*chunk.place), BATCH_BYTES)
+        return
+    with _parquet(chunk.file, chunk.layout) as parquet:
+        yield from _batches(parquet, chunk.place.groups, BATCH_BYTES)
 
 
 def _batches(parquet: pq.ParquetFile, groups: range, size: int) -> Iterator[pa.RecordBatch]:
     for number in groups:
-        group = parquet.metadata.row_group(number)
-        rows = size * group.num_rows // max(1, group.total_byte_size, 16 * group.num_rows)
-        yield from parquet.iter_batches(max(1, rows), row_groups=[number], use_threads=False)
+        stated = parquet.metadata.row_group(number).num_rows
+        step = max(1, size * stated // _weight(parquet, number))
+        rows = 0
+        for batch in parquet.iter_batches(step, row_groups=[number], use_threads=False):
+            rows += len(batch)
+            yield batch
+        if rows != stated:
+            raise pa.ArrowInvalid(f"row group {number} has {rows:,} rows, not {stated:,}")
 
 
 @contextmanager
-def _opened(file: InputFile) -> Iterator[pq.ParquetFile]:
-    with store_of(file.path).open(file.path) as stream:
-        try:
-            yield pq.ParquetFile(stream, buffer_size=BATCH_BYTES, pre_buffer=False)
-        except (pa.ArrowException, OSError) as error:
-            raise DataError(
-                f"{file.name}: the Parquet file is cut short or damaged ({error}).",
-                "Copy or download the file again.",
-            ) from error
+def _parquet(file: InputFile, layout: Layout) -> Iterator[pq.ParquetFile]:
+    with opened(file, layout) as stream:
+        yield pq.ParquetFile(
+            stream, buffer_size=BATCH_BYTES, pre_buffer=False, page_checksum_verification=True
+        )
+
+
+READER = Reader(cut_parquet, read_parquet)

@@ -1,39 +1,82 @@
-"""Plain text: each line that is not blank, stripped, is a record."""
+"""Plain text: each line, each paragraph or the whole file is a record, stripped."""
 
+import codecs
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
+from tokenmill.arrays import Ints
 from tokenmill.settings import Settings
-from tokenmill.sources.chunks import Chunk
-from tokenmill.sources.lines import line_batches
-from tokenmill.sources.records import EXCERPT_CHARS, BadRecord, ObjectRecords, Records
+from tokenmill.sources.chunks import Chunk, Layout, Reader, batch_ranges, too_large
+from tokenmill.sources.inputs import InputFile
+from tokenmill.sources.lines import cut_groups, cut_lines, line_batches
+from tokenmill.sources.records import BadRecord, ObjectRecords, Records, not_utf8
+
+_BLANK_LINE = rb"[ \t\r\f\v]*\n"
+_LAST_BREAK = re.compile(rb"(?s)(?:.*\n)?" + _BLANK_LINE)
+_BREAK = re.compile(rb"\n(?=" + _BLANK_LINE + rb")")
+_HINTS = {
+    "paragraph": "Check that blank lines part the paragraphs",
+    "file": "Use --documents paragraph",
+}
+
+
+def cut_text(file: InputFile, layout: Layout, settings: Settings, size: int) -> Iterator[Chunk]:
+    if settings.documents == "line":
+        return cut_lines(file, layout, settings, size)
+    whole = _whole_paragraphs if settings.documents == "paragraph" else lambda data: 0
+    return cut_groups(file, layout, settings, size, whole, hint=_HINTS[settings.documents])
+
+
+def _whole_paragraphs(data: bytearray) -> int:
+    found = _LAST_BREAK.match(data)
+    return found.end() if found else 0
 
 
 def read_text(chunk: Chunk, settings: Settings) -> Iterator[Records]:
+    if settings.documents != "line":
+        yield from _read_groups(chunk, settings)
+        return
     for before, lines in line_batches(chunk, settings):
-        bad: list[BadRecord] = []
-        try:
-            texts = [line.decode().strip() for line in lines]
-        except UnicodeDecodeError:
-            texts = [_decode(number, line, bad) for number, line in enumerate(lines, before + 1)]
-        numbers = np.flatnonzero(np.fromiter(map(bool, texts), np.bool_, len(texts))) + before + 1
-        values = list(filter(None, texts))
-        yield ObjectRecords(values, numbers, last_line=before + len(lines), bad=bad)
+        last = before + len(lines)
+        yield _decoded(lines, np.arange(before + 1, last + 1), last)
 
 
-def not_utf8(number: int, line: bytes, error: UnicodeDecodeError) -> BadRecord:
-    return BadRecord(
-        number,
-        f"byte {error.start + 1} (0x{line[error.start]:02X}) is not valid UTF-8",
-        "Name the file's encoding with --encoding, such as cp1252",
-        line[: 4 * EXCERPT_CHARS].decode(errors="replace")[:EXCERPT_CHARS],
-    )
+def _read_groups(chunk: Chunk, settings: Settings) -> Iterator[Records]:
+    data = (chunk.data or b"").removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    data = data.replace(b"\n" + codecs.BOM_UTF8, b"\n")
+    groups = _BREAK.split(data) if settings.documents == "paragraph" else [data]
+    texts, lines, line = [], [], 1
+    for group in groups:
+        if text := group.strip():
+            texts.append(text)
+            lines.append(line + group.count(b"\n", 0, len(group) - len(group.lstrip())))
+            if len(text) > settings.max_record_bytes:
+                hint = _HINTS[settings.documents]
+                raise too_large(chunk.file, chunk.place + lines[-1], settings, hint)
+        line += group.count(b"\n") + 1
+    for batch in batch_ranges(list(map(len, texts))):
+        yield _decoded(texts[batch], np.array(lines[batch], np.int64), lines[batch][-1])
+    yield ObjectRecords([], [], last_line=data.count(b"\n"))
 
 
-def _decode(number: int, line: bytes, bad: list[BadRecord]) -> str:
+def _decoded(raw: list[bytes], lines: Ints, last_line: int) -> Records:
+    bad: list[BadRecord] = []
     try:
-        return line.decode().strip()
+        texts = [text.decode().strip() for text in raw]
+    except UnicodeDecodeError:
+        texts = [_decode(line, text, bad) for line, text in zip(lines.tolist(), raw, strict=True)]
+    filled = np.fromiter(map(bool, texts), np.bool_, len(texts))
+    return ObjectRecords(list(filter(None, texts)), lines[filled], last_line=last_line, bad=bad)
+
+
+def _decode(line: int, text: bytes, bad: list[BadRecord]) -> str:
+    try:
+        return text.decode().strip()
     except UnicodeDecodeError as error:
-        bad.append(not_utf8(number, line, error))
+        bad.append(not_utf8(line, error))
         return ""
+
+
+READER = Reader(cut_text, read_text)

@@ -1,44 +1,62 @@
 """Cut any input file into chunks, and read any chunk as records."""
 
 from collections.abc import Iterator, Sequence
+from importlib import import_module
+from itertools import islice
 from typing import Any
 
 from tokenmill.settings import Settings
 from tokenmill.sources.chunks import Chunk, Reader, numbered
 from tokenmill.sources.inputs import InputFile
-from tokenmill.sources.jsonl import read_jsonl
-from tokenmill.sources.lines import cut_lines
-from tokenmill.sources.parquet import cut_parquet, read_parquet
-from tokenmill.sources.plain_text import read_text
 from tokenmill.sources.records import Records
 from tokenmill.sources.sniffing import sniff
 
+# By the type that `sniff` gives. A module is imported when a file first needs it.
 READERS = {
-    "jsonl": Reader(cut_lines, read_jsonl),
-    "text": Reader(cut_lines, read_text),
-    "parquet": Reader(cut_parquet, read_parquet),
+    "jsonl": "jsonl",
+    "json_array": "json_stream",
+    "json_objects": "json_stream",
+    "text": "plain_text",
+    "csv": "delimited",
+    "tsv": "delimited",
+    "parquet": "parquet",
+    "arrow": "arrow",
 }
 
 SAMPLE_FILES = 8
 SAMPLE_RECORDS = 200
 SAMPLE_BYTES = 256 << 10
+# Where records are long, more chunks are read, until a file has given this many.
+MIN_SAMPLE_RECORDS = 16
+MAX_SAMPLE_CHUNKS = 16
 
 
 def cut(file: InputFile, settings: Settings, size: int) -> Iterator[Chunk]:
     layout = sniff(file, settings)
-    return numbered(file, layout, READERS[layout.type].cut(file, layout, settings, size))
+    return numbered(file, layout, _reader(layout.type).cut(file, layout, settings, size))
 
 
 def read(chunk: Chunk, settings: Settings) -> Iterator[Records]:
-    return READERS[chunk.layout.type].read(chunk, settings)
+    return _reader(chunk.layout.type).read(chunk, settings)
 
 
 def sample_records(files: Sequence[InputFile], settings: Settings) -> list[Any]:
     """Return the first records of a few files spread over the input, to judge its shape by."""
     filled = [file for file in files if file.size]
-    sample: list[Any] = []
-    for file in filled[:: max(1, -(-len(filled) // SAMPLE_FILES))]:
-        chunks = cut(file, settings, SAMPLE_BYTES)
-        batches = (records for chunk in chunks for records in read(chunk, settings))
-        sample += next((records.values()[:SAMPLE_RECORDS] for records in batches if records), [])
-    return sample
+    spread = filled[:: max(1, -(-len(filled) // SAMPLE_FILES))]
+    return [record for file in spread for record in _first_records(file, settings)]
+
+
+def _first_records(file: InputFile, settings: Settings) -> list[Any]:
+    found: list[Any] = []
+    for chunk in islice(cut(file, settings, SAMPLE_BYTES), MAX_SAMPLE_CHUNKS):
+        for records in read(chunk, settings):
+            found += records.values()[: SAMPLE_RECORDS - len(found)]
+            if len(found) >= MIN_SAMPLE_RECORDS:
+                return found
+    return found
+
+
+def _reader(type: str) -> Reader:
+    reader: Reader = import_module(f"tokenmill.sources.{READERS[type]}").READER
+    return reader

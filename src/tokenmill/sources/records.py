@@ -43,7 +43,7 @@ class Records(ABC):
 
     def texts(self, name: str | None) -> list[Any]:
         """Like `field`, but a record that is only a text gives itself."""
-        return self.field(name) if name else [None] * len(self)
+        return self.field(name or "text")
 
 
 class ObjectRecords(Records):
@@ -90,3 +90,19 @@ def look_up(record: Any, name: str) -> Any:
         return record[name]
     outer, dot, inner = name.partition(".")
     return look_up(record.get(outer), inner) if dot else None
+
+
+def excerpt_of(data: bytes) -> str:
+    return data[: 4 * EXCERPT_CHARS].decode(errors="replace")[:EXCERPT_CHARS]
+
+
+def not_utf8(first_line: int, error: UnicodeDecodeError) -> BadRecord:
+    """Describe a record that did not decode, by the line within it where that failed."""
+    data = error.object
+    line_start = data.rfind(b"\n", 0, error.start) + 1
+    return BadRecord(
+        first_line + data.count(b"\n", 0, line_start),
+        f"byte {error.start - line_start + 1} (0x{data[error.start]:02X}) is not valid UTF-8",
+        "Name the file's encoding with --encoding, such as cp1252",
+        excerpt_of(data[line_start:]),
+    )

@@ -1,58 +1,200 @@
 """Tell how a file was saved from its first bytes, with its name as a hint."""
 
 import codecs
-from contextlib import suppress
-from pathlib import PurePath
+import json
+import re
+from dataclasses import replace
 
 from tokenmill.errors import DataError, UsageError
 from tokenmill.settings import Settings
 from tokenmill.sources.chunks import Layout
+from tokenmill.sources.fields import wrapped_records
 from tokenmill.sources.inputs import InputFile
-from tokenmill.sources.streams import BrokenStream, compression_of, decompressed
+from tokenmill.sources.names import suffix_of, type_by_name
+from tokenmill.sources.streams import compression_of, head_of
 from tokenmill.storage import store_of
 
 HEAD_BYTES = 64 << 10
+# JSON is told apart by its first value, so the head grows to this where that is long.
+LONG_HEAD_BYTES = 4 << 20
 
-_COMPRESSED_SUFFIXES = {".gz", ".gzip", ".zst", ".zstd"}
-_TYPES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".txt": "text", ".text": "text"}
 _MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: None,
 }
+_FOREIGN = {
+    rb"PK\x03\x04": ("a zip archive or an Office file", "Unpack it, or save it as CSV or text."),
+    rb"\xd0\xcf\x11\xe0": ("an Office file", "Save it as CSV or text."),
+    rb"(?s).{257}ustar(\0|  \0)": ("a tar archive", "Unpack it, and give the folder."),
+    rb"7z\xbc\xaf|Rar!\x1a": ("an archive", "Unpack it, and give the folder."),
+    rb"%PDF-\d": ("a PDF file", "Extract its text first."),
+    rb"\{\\rtf": ("an RTF file", "Save it as plain text."),
+    rb"version https://git-lfs": ("a Git LFS pointer", "Fetch the file with: git lfs pull"),
+}
+_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_WRAPPER = re.compile(
+    rf'\{{\s*(?:{_STRING}\s*:\s*(?:{_STRING}|[-+.\w]+)\s*,\s*)*"([^"]*)"\s*:\s*\[\s*[{{"]'
+)
 
 
 def sniff(file: InputFile, settings: Settings) -> Layout:
-    head = b""
-    with store_of(file.path).open(file.path) as raw:
-        compression = compression_of(raw.read(8))
-        raw.seek(0)
-        # The reader will meet the same damage, and can say on which line.
-        with suppress(BrokenStream):
-            for block in decompressed(raw, compression):
-                head += block[:HEAD_BYTES]
-                if len(head) >= HEAD_BYTES:
-                    break
-    if head.startswith(b"PAR1"):
-        return Layout("parquet", compression)
-    path = PurePath(file.name.lower())
-    suffix = PurePath(path.stem).suffix if path.suffix in _COMPRESSED_SUFFIXES else path.suffix
-    if suffix not in _TYPES:
+    if file.type:
+        return Layout(file.type)
+    named = type_by_name(file.name)
+    head = store_of(file.path).read(file.path, 0, HEAD_BYTES)
+    layout = Layout("text", compression_of(head))
+    if layout.compression:
+        head = head_of(file, layout, HEAD_BYTES)
+    if head.startswith(b"PAR1\x15") or (named == "parquet" and head.startswith(b"PAR1")):
+        return replace(layout, type="parquet")
+    if head.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff")):
+        return replace(layout, type="arrow")
+    _refuse_foreign(file, head)
+    layout = replace(layout, encoding=_encoding(file, head, settings.encoding))
+    if layout.encoding:
+        head = head_of(file, layout, HEAD_BYTES)
+    if b"\r" in head.rstrip() and b"\n" not in head.rstrip():
+        layout, head = replace(layout, cr_line_ends=True), head.replace(b"\r", b"\n")
+    return replace(layout, type=_text_type(file, layout, head, named, settings))
+
+
+def _text_type(
+    file: InputFile, layout: Layout, head: bytes, named: str | None, settings: Settings
+) -> str:
+    text = head.decode("utf-8-sig", "replace")
+    is_binary = "\0" in text
+    if settings.documents != "line" and named in ("text", None) and not is_binary:
+        return "text"
+    is_whole = len(head) < HEAD_BYTES
+    if text.lstrip().startswith(("{", "[")):
+        if not is_whole and text.strip().count("\n") < 2:
+            head = head_of(file, layout, LONG_HEAD_BYTES)
+            text, is_whole = head.decode("utf-8-sig", "replace"), len(head) < LONG_HEAD_BYTES
+        found, is_sure = _json_type(text.lstrip(), is_whole)
+        if found == "json_objects" and not is_whole:
+            _refuse_wrapper(file, layout)
+        if is_sure or named == "jsonl":
+            return found
+    if named in ("jsonl", "csv", "tsv"):
+        return named
+    if named in ("parquet", "arrow"):
         raise DataError(
-            f"{file.name} is not a type of file that tokenmill reads.",
-            "Give JSON Lines (.jsonl), plain text (.txt) or Parquet, plain or compressed.",
+            f"{file.name} is not {named.capitalize()}, whatever its name says.",
+            "Copy or download the file again.",
         )
-    return Layout(_TYPES[suffix], compression, _encoding(head, settings.encoding))
+    if not is_binary or named == "text":
+        if table := _table_type(text, settings):
+            return table
+        if named == "text" or not suffix_of(file.name):
+            return "text"
+    raise DataError(
+        f"{file.name} is not a type of file that tokenmill reads.",
+        "Give JSON Lines, JSON, CSV, TSV, Parquet, Arrow or plain text (.txt), or a glob that "
+        "leaves it out."
+        + " If it is plain text, rename it, or send it to standard input (-)."
+        * (not is_binary),
+    )
 
 
-def _encoding(head: bytes, chosen: str | None) -> str | None:
+def _table_type(text: str, settings: Settings) -> str | None:
+    """Spreadsheets save tables as .txt, and standard input has no name."""
+    if not re.search(r"(?m)\A(.*\n){0,3}[\w\" .]{0,64}[,;|\t][\w\" .,;|\t]*\r?$", text[:4096]):
+        return None
+    from tokenmill.sources.table_header import is_table
+
+    return "csv" if is_table(text, settings) else None
+
+
+def _json_type(text: str, is_whole: bool) -> tuple[str, bool]:
+    """Return how JSON is laid out, and whether the text is JSON beyond doubt."""
+    lines = [line for line in text.split("\n", 50)[:50] if line.strip()]
+    end, is_complete = _first_value(text)
+    first_end = len(lines[0].rstrip())
+    # What fails only where the head was cut is sound so far.
+    is_sound = is_complete or (not is_whole and _runs_out(text, end))
+    after = text[end:].lstrip() if is_complete else ""
+    has_records = re.match(r'\{\s*"|\[\s*[\[{"]', text) is not None
+    if is_complete and end == first_end and (after or text[0] == "{"):
+        whole_lines = lines if is_whole else lines[:-1]
+        return "jsonl", has_records and 2 * sum(map(_is_value, whole_lines)) > len(whole_lines)
+    if not is_sound and len(lines) > 1 and _is_value(lines[1]) and not re.match(r"\[\s*\n", text):
+        return "jsonl", False
+    if text[0] == "[":
+        return "json_array", has_records and is_sound and not after
+    if (is_complete and (end > first_end or after[:1] in "{,")) or (
+        not is_complete and (is_sound or end > first_end + 1)
+    ):
+        return "json_objects", has_records and is_sound and after[:1] in "{,"
+    return "jsonl", False
+
+
+def _first_value(text: str) -> tuple[int, bool]:
+    """Return where the first value ends, or else where it goes wrong."""
+    try:
+        return json.JSONDecoder().raw_decode(text)[1], True
+    except json.JSONDecodeError as error:
+        return error.pos, False
+    except (RecursionError, ValueError):
+        return 0, False
+
+
+def _runs_out(text: str, position: int) -> bool:
+    return "\n" not in text[position:] and (
+        text[position:].startswith('"') or len(text) - position < 16
+    )
+
+
+def _is_value(line: str) -> bool:
+    end, is_complete = _first_value(line.rstrip())
+    return is_complete and end == len(line.rstrip()) and line[0] in "{["
+
+
+def _refuse_wrapper(file: InputFile, layout: Layout) -> None:
+    """Spare reading a huge object that only holds a list. `fields` notices the small ones."""
+    text = head_of(file, layout, LONG_HEAD_BYTES).decode("utf-8-sig", "replace").lstrip()
+    found = _WRAPPER.match(text)
+    if found and not _first_value(text)[1] and len(text) > LONG_HEAD_BYTES // 4:
+        is_chat = re.match(r'\s*"(role|from|content)"', text[found.end() :])
+        if not is_chat and not _first_value(text[found.end(1) :].partition(":")[2].lstrip())[1]:
+            raise wrapped_records(found[1], file.name)
+
+
+def _refuse_foreign(file: InputFile, head: bytes) -> None:
+    for magic, (what, remedy) in _FOREIGN.items():
+        if re.match(magic, head):
+            raise DataError(f"{file.name} is {what}, which tokenmill does not read.", remedy)
+    if inner := compression_of(head):
+        raise DataError(f"{file.name} is compressed twice, first with {inner}.", "Undo one.")
+
+
+def _encoding(file: InputFile, head: bytes, chosen: str | None) -> str | None:
+    try:
+        "a".encode(chosen or "utf-8")
+    except (LookupError, ValueError):
+        raise UsageError(f'There is no encoding "{chosen}".', "Try cp1252 or utf-16.") from None
     for mark, encoding in _MARKS.items():
         if head.startswith(mark):
             return encoding
+    name = codecs.lookup(chosen or "utf-8").name
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    order = "le" if odd >= even else "be"
+    if name.startswith(("utf-16", "utf-32")):
+        return f"{name}-{order}" if name == "utf-16" else name
+    if max(even, odd) > max(3, 10 * min(even, odd), len(head) // 50):
+        raise DataError(
+            f"{file.name} has zero bytes throughout, as UTF-16 has, but no byte order mark.",
+            f"If it is text, name its encoding: --encoding utf-16-{order}",
+        )
+    # One option serves a whole folder, and must not garble the files in it that are UTF-8.
+    return None if name.startswith("utf-8") or _is_plainly_utf8(head) else name
+
+
+def _is_plainly_utf8(head: bytes) -> bool:
     try:
-        name = codecs.lookup(chosen or "utf-8").name
-    except LookupError:
-        raise UsageError(f'There is no encoding "{chosen}".', "Try cp1252 or utf-16.") from None
-    return None if name.startswith("utf-8") else name
+        text = codecs.getincrementaldecoder("utf-8")().decode(head, final=len(head) < HEAD_BYTES)
+    except UnicodeDecodeError:
+        return False
+    return not text.isascii()

@@ -1,12 +1,17 @@
 """Read a file from its start as UTF-8, through its compression and encoding."""
 
 import codecs
+import re
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from gzip import BadGzipFile
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+from tokenmill.errors import DataError
 from tokenmill.sources.chunks import Layout
+from tokenmill.sources.inputs import InputFile
+from tokenmill.storage import store_of
 
 BLOCK_BYTES = 256 << 10
 
@@ -16,6 +21,9 @@ class BrokenStream(Exception):
 
     def __init__(self, problem: str, remedy: str) -> None:
         self.problem, self.remedy = problem, remedy
+
+    def after_line(self, file: InputFile, line: int) -> DataError:
+        return DataError(f"{file.name}: {self.problem}; the last good line is {line}.", self.remedy)
 
 
 def _plain(raw: BinaryIO) -> Iterator[bytes]:
@@ -53,6 +61,38 @@ def _zstd(raw: BinaryIO) -> Iterator[bytes]:
         raise _damaged("zstd", EOFError("it ends within a frame"))
 
 
+def _xz(raw: BinaryIO) -> Iterator[bytes]:
+    import lzma
+
+    return _members(raw, "xz", lzma.LZMADecompressor, lzma.LZMAError)
+
+
+def _bzip2(raw: BinaryIO) -> Iterator[bytes]:
+    import bz2
+
+    return _members(raw, "bzip2", bz2.BZ2Decompressor, OSError)
+
+
+def _members(
+    raw: BinaryIO, name: str, begin: Callable[[], Any], failure: type[Exception]
+) -> Iterator[bytes]:
+    """`lzma.open` and `bz2.open` take a damaged later member for the end of the file."""
+    member = None
+    while piece := raw.read(BLOCK_BYTES >> 2):
+        # Zeros may pad the space between members.
+        while member or (piece := piece.lstrip(b"\0")):
+            member = member or begin()
+            try:
+                yield member.decompress(piece, BLOCK_BYTES)
+            except failure as error:
+                raise _damaged(name, error) from error
+            piece, member = (member.unused_data, None) if member.eof else (b"", member)
+            if member and member.needs_input:
+                break
+    if member is not None:
+        raise _damaged(name, EOFError("it ends within a member"))
+
+
 def _damaged(compression: str, error: Exception) -> BrokenStream:
     return BrokenStream(
         f"the {compression} data is cut short or damaged ({error})",
@@ -60,33 +100,67 @@ def _damaged(compression: str, error: Exception) -> BrokenStream:
     )
 
 
-_MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}
+_MAGIC = {
+    "gzip": rb"\x1f\x8b",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "xz": rb"\xfd7zXZ\0",
+    "bzip2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+}
 _DECOMPRESS: dict[str | None, Callable[[BinaryIO], Iterator[bytes]]] = {
     None: _plain,
     "gzip": _gzip,
     "zstd": _zstd,
+    "xz": _xz,
+    "bzip2": _bzip2,
 }
 
 
 def compression_of(head: bytes) -> str | None:
-    return next((name for magic, name in _MAGIC.items() if head.startswith(magic)), None)
+    return next((name for name, magic in _MAGIC.items() if re.match(magic, head)), None)
 
 
-def decompressed(raw: BinaryIO, compression: str | None) -> Iterator[bytes]:
-    return _DECOMPRESS[compression](raw)
+def utf8_blocks(file: InputFile, layout: Layout) -> Iterator[tuple[bytes, int]]:
+    """Yield the text a block at a time, each with how much of the stored file has been read."""
+    with store_of(file.path).open(file.path) as raw:
+        blocks = _DECOMPRESS[layout.compression](raw)
+        if layout.encoding:
+            blocks = _recoded(blocks, layout.encoding)
+        if layout.cr_line_ends:
+            blocks = _with_lf(blocks)
+        for block in blocks:
+            for start in range(0, len(block), BLOCK_BYTES):
+                yield block[start : start + BLOCK_BYTES], raw.tell()
 
 
-def utf8_blocks(raw: BinaryIO, layout: Layout) -> Iterator[bytes]:
-    blocks = decompressed(raw, layout.compression)
-    if layout.encoding is None:
-        yield from blocks
-        return
-    decoder = codecs.getincrementaldecoder(layout.encoding)()
+def head_of(file: InputFile, layout: Layout, size: int) -> bytes:
+    """Return the first bytes of the text, fewer only where it ends or breaks."""
+    head = bytearray()
+    # The reader will meet the same damage, and can say on which line.
+    with suppress(BrokenStream):
+        for block, _ in utf8_blocks(file, layout):
+            head += block
+            if len(head) >= size:
+                break
+    return bytes(head[:size])
+
+
+def _recoded(blocks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder(encoding)()
     try:
         for block in blocks:
             yield decoder.decode(block).encode()
         yield decoder.decode(b"", final=True).encode()
     except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            yield error.object[: error.start].decode(encoding, "replace").encode(errors="replace")
         raise BrokenStream(
-            f"the text is not valid {layout.encoding}", "Name its real encoding with --encoding."
+            f"the text is not valid {encoding}", "Name its real encoding with --encoding."
         ) from error
+
+
+def _with_lf(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    after_cr = False
+    for block in filter(None, blocks):
+        rest = block.removeprefix(b"\n") if after_cr else block
+        after_cr = block.endswith(b"\r")
+        yield rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -1,0 +1,150 @@
+"""Expand a path, folder or glob, here or in an object store, into the files that hold data."""
+
+import glob
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tokenmill.errors import DataError, listing
+from tokenmill.sources.names import not_data
+from tokenmill.storage import FileStat, is_url, join, shown, store_of
+
+_GLOB = re.compile(r"[*?\[]")
+
+
+class Located(NamedTuple):
+    path: str
+    name: str
+    stat: FileStat
+    digest: str | None = None
+    type: str | None = None
+
+
+@dataclass
+class Expansion:
+    """What one input stands for."""
+
+    files: list[Located]
+    root: str | None = None
+    """The folder in which the files were found, if they have a place among the user's own."""
+    passed_over: list[str] = field(default_factory=list)
+    is_one_file: bool = False
+
+
+def absolute(path: str, *, resolve: bool = False) -> str:
+    if is_url(path):
+        return path
+    return os.path.realpath(path) if resolve else os.path.abspath(path)
+
+
+def expand(name: str, output: str | None) -> Expansion:
+    """A file that is named is always read; folders and globs pass over what is not data."""
+    store = store_of(name)
+    if stat := store.stat(name):
+        return Expansion([_located(name, stat)], os.path.dirname(absolute(name)), is_one_file=True)
+    root, matches = (name, [name]) if store.is_folder(name) else _matches(name)
+    ours = join(absolute(output, resolve=True), "") if output else None
+    if ours and absolute(root, resolve=True).rstrip("/").startswith(ours):
+        ours = None  # The user keeps this input in a folder below the output's.
+    files: dict[str, FileStat] = {}
+    passed: dict[str, None] = {}
+    for match in matches:
+        for path, stat, unwanted in _below(match):
+            if ours and absolute(path, resolve=True).startswith(ours):
+                unwanted = join(os.path.relpath(ours) if not is_url(ours) else ours, "")
+            if unwanted or _is_special(path, stat):
+                passed[shown(unwanted or path)] = None
+                files.pop(path, None)
+            else:
+                files[path] = stat
+    if not files:
+        which = f" (passed over: {listing(passed)})" if passed else ""
+        raise DataError(
+            f"{shown(name)} holds no input file{which}.",
+            "Check the path. The output folder, hidden files and a README are not input.",
+        )
+    located = [_located(path, stat) for path, stat in files.items()]
+    return Expansion(located, absolute(root).rstrip("/"), list(passed))
+
+
+def _matches(pattern: str) -> tuple[str, list[str]]:
+    """Return the folder in which a glob starts, and what it matches."""
+    if not _GLOB.search(pattern):
+        raise DataError(f"{shown(pattern)} does not exist.", "Check the path.")
+    store = store_of(pattern)
+    if is_url(pattern):
+        root, matches = os.path.dirname(_GLOB.split(pattern)[0]), store.glob(pattern)
+    else:
+        # A folder that exists is meant as it is spelled, brackets and all.
+        root = os.path.dirname(pattern)
+        while _GLOB.search(root) and not os.path.isdir(root):
+            root = os.path.dirname(root)
+        matches = store.glob(glob.escape(root) + pattern[len(root) :])
+    if not matches:
+        raise DataError(f"{shown(pattern)} matches no file.", "Check the path.")
+    return root or ".", matches
+
+
+def _below(match: str) -> Iterator[tuple[str, FileStat, str | None]]:
+    """Yield the files at or below a path, each with what to report if it is not data."""
+    store = store_of(match)
+    if stat := store.stat(match):
+        yield match, stat, match if not_data(os.path.basename(match)) else None
+        return
+    if not store.is_folder(match):
+        yield match, FileStat(0, ""), None
+        return
+    files = store.walk(match)
+    saved = _saved_by_datasets(match, files)
+    packed = {
+        folder
+        for folder, found, _ in (path.rpartition("/index/") for path in files)
+        if found and f"{folder}/manifest.json" in files
+    }
+    for path, stat in files.items():
+        unwanted = not_data(path)
+        folder, _, base = path.rpartition("/")
+        if folder in saved and base not in saved[folder]:
+            unwanted = unwanted or path
+        while packed and folder:
+            unwanted = f"{folder}/" if folder in packed else unwanted
+            folder = folder.rpartition("/")[0]
+        yield join(match, path), stat, unwanted and join(match, unwanted)
+
+
+def _saved_by_datasets(root: str, files: dict[str, FileStat]) -> dict[str, set[str]]:
+    """Return the data files of each folder that `save_to_disk` wrote. The rest are its caches."""
+    saved = {}
+    for path in files:
+        folder, slash, base = path.rpartition("/")
+        if base != "state.json" or f"{folder}{slash}dataset_info.json" not in files:
+            continue
+        state = join(root, path)
+        try:
+            entries = json.loads(store_of(state).read(state))["_data_files"]
+            saved[folder] = {str(entry["filename"]) for entry in entries}
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise DataError(f"{shown(state)} is damaged.", "Save the dataset again.") from None
+        if missing := sorted(n for n in saved[folder] if f"{folder}{slash}{n}" not in files):
+            raise DataError(
+                f"{shown(state)} lists {listing(missing)}, which is not there.",
+                "Copy or save the dataset again.",
+            )
+    return saved
+
+
+def _is_special(path: str, stat: FileStat) -> bool:
+    """A pipe or a socket in a folder would never come to an end."""
+    if stat.size or is_url(path):
+        return False
+    if not os.path.exists(path):
+        raise DataError(f"{shown(path)} is a link to nothing.", "Mend it or remove it.")
+    return not os.path.isfile(path)
+
+
+def _located(path: str, stat: FileStat) -> Located:
+    digest = f"stamp:{stat.stamp}" if is_url(path) and stat.stamp else None
+    return Located(absolute(path), shown(path), stat, digest)

@@ -1,0 +1,190 @@
+"""Find how a CSV or TSV file was written: its separator, its quoting and its header."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+from tokenmill.errors import DataError, listing
+from tokenmill.settings import Settings
+from tokenmill.sources.fields import ID_NAMES, TEXT_NAMES
+
+SEPARATORS = ",\t;|"
+# A file of one column has no separator, and the commas in it are text.
+NO_SEPARATOR = "\ud800"
+MAX_TITLE_ROWS = 20
+JUDGED_ROWS = 100
+
+_CHAT_NAMES = ("prompt", "completion", "response", "instruction", "input", "output", "messages")
+_USUAL_NAMES = {*TEXT_NAMES, *ID_NAMES, *_CHAT_NAMES, "category", "chosen", "rejected", "system"}
+_NUMBERED = re.compile(r"column\d+")
+_NOT_A_NAME = re.compile(r"(?s)[-+\d.,:/ ]+|.{65,}|.*[.!?:。۔؟।]|(\S+\s+){5}.*")
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    separator: str
+    quoted: bool = True
+    spaced: bool = False
+    """Whether a space follows each separator."""
+    columns: tuple[str, ...] = ()
+    header: tuple[str, ...] = ()
+    """As it is written; empty if there is none."""
+    lines_above: int = 0
+    """The lines of the title and the header."""
+
+    def reader(self, lines: Iterable[str], *, strict: bool = True) -> Any:
+        # The limit belongs to the process. Records have one of their own.
+        csv.field_size_limit(2**31 - 1)
+        return csv.reader(
+            lines,
+            delimiter=self.separator,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            skipinitialspace=self.spaced,
+            strict=strict,
+        )
+
+
+class _Row(NamedTuple):
+    cells: list[str]
+    last_line: int
+    spaced: bool
+
+    @property
+    def names(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+
+def find_dialect(name: str, head: str, settings: Settings, *, tabs: bool) -> Dialect:
+    """Judge by a file's first whole lines. `tabs` is what its name suggests."""
+    declared = re.match(r'"?sep=(.)"?\r?\n', head, re.IGNORECASE)
+    separators = "\t,;|" if tabs else SEPARATORS
+    if declared and declared[1] in SEPARATORS:
+        separators = declared[1]
+    skipped = int(bool(declared))
+    tables = {each: _rows(head, each)[skipped:] for each in separators}
+    fits = {each: _usual_width(rows) for each, rows in tables.items()}
+    if named := _named_headers(tables, settings):
+        separator, row = max(named, key=lambda pair: len(pair[1].names))
+        return _with_header(separator if len(row.cells) > 1 else NO_SEPARATOR, row, settings)
+    separator = max(tables, key=lambda each: (fits[each][0] > 1, round(fits[each][1], 1)))
+    width, share = fits[separator]
+    if width < 2 or share < 0.6:
+        separator, width = NO_SEPARATOR, 1
+    rows = tables[separator] if width > 1 else _rows(head, NO_SEPARATOR)[skipped:]
+    first = _below_title(rows, width)
+    if first is None or _NUMBERED.fullmatch(settings.text_field or "") or not _is_header(first):
+        columns = tuple(f"column{number + 1}" for number in range(width))
+        return Dialect(separator, columns=columns, lines_above=skipped)
+    if any(" " in cell for cell in first.names) and not _mentions_usual_name(first):
+        raise DataError(
+            f"{name}:{first.last_line}: it is not clear whether this row is a header "
+            f"({listing(first.names)}).",
+            "Name the text's column with --text-field; without a header, they are column1, "
+            "column2 and so on.",
+        )
+    return _with_header(separator, first, settings)
+
+
+def is_table(head: str, settings: Settings) -> bool:
+    """Whether text begins with a header of usual names, over rows that are all as wide."""
+    for separator in SEPARATORS:
+        rows = _rows(head, separator)
+        width, share = _usual_width(rows)
+        first = _below_title(rows, width) if width > 1 and share > 0.8 else None
+        if first and first != rows[-1] and _is_header(first) and _holds_text(first, settings):
+            return first.last_line <= MAX_TITLE_ROWS and len(first.names) > 1
+    return False
+
+
+def with_quoting(dialect: Dialect, lines: str, *, is_all: bool) -> Dialect:
+    """Decide whether quotes in a TSV file are marks or text, from lines that have some.
+
+    Spreadsheets and pandas put in quotes every field that has one. Most other programs never do.
+    """
+    # Unless these are all the lines, they may end within a quoted field.
+    ending = r'"(?=\t|\r?$)' + ("" if is_all else r"|\Z")
+    rest = re.sub(rf'(?m)(?:^|(?<=\t)) ?"[^"]*(?:""[^"]*)*(?:{ending})', "", lines)
+    return replace(dialect, quoted='"' not in rest)
+
+
+def _rows(head: str, separator: str) -> list[_Row]:
+    """Return the first rows that are not blank, read forgivingly."""
+
+    def read(quoted: bool) -> Iterator[_Row]:
+        lines = list(islice(io.StringIO(head, newline="\n"), 100 * JUDGED_ROWS))
+        reader = Dialect(separator, quoted, spaced=True).reader(lines, strict=False)
+        with suppress(csv.Error):
+            for cells in reader:
+                if any(cells := [cell.strip() for cell in cells]):
+                    spaces = lines[reader.line_num - 1].count(f"{separator} ")
+                    yield _Row(cells, reader.line_num, spaces >= len(cells) - 1 > 0)
+
+    choices = [True, False] if separator == "\t" else [True]
+    readings = [list(islice(read(quoted), JUDGED_ROWS)) for quoted in choices]
+    return max(readings, key=lambda rows: _usual_width(rows)[1])
+
+
+def _usual_width(rows: Sequence[_Row]) -> tuple[int, float]:
+    """Return the commonest number of cells, and the share of rows that have it."""
+    counts = Counter(len(row.cells) for row in rows)
+    width = max(counts, key=lambda each: (counts[each], each), default=1)
+    return width, counts[width] / max(1, len(rows))
+
+
+def _named_headers(tables: dict[str, list[_Row]], settings: Settings) -> list[tuple[str, _Row]]:
+    """Return, for each separator, the header that names the text's column, if there is one."""
+    found = []
+    for separator, rows in tables.items():
+        width = _usual_width(rows)[0]
+        headers = [
+            row
+            for place, row in enumerate(rows[:MAX_TITLE_ROWS])
+            if _holds_text(row, settings)
+            and (place == 0 or len(row.cells) >= width)
+            and (_is_header(row) or (place == 0 and settings.text_field in row.cells))
+            # A title has gaps or is not made of names; a full row of names above is the header.
+            and not any(len(r.names) >= len(row.cells) and _is_header(r) for r in rows[:place])
+        ]
+        if headers:
+            found.append((separator, max(headers, key=lambda row: len(row.names))))
+    return found
+
+
+def _below_title(rows: Sequence[_Row], width: int) -> _Row | None:
+    """Return the first row that is as full as the table. An index column has no name."""
+    full = [row for row in rows if len(row.cells) == width]
+    used = {place for row in full for place, cell in enumerate(row.cells) if cell and place}
+    return next((row for row in full if all(row.cells[place] for place in used)), None)
+
+
+def _holds_text(row: _Row, settings: Settings) -> bool:
+    wanted = {*TEXT_NAMES, *_CHAT_NAMES, (settings.text_field or "text").lower()}
+    return any(cell.lower() in wanted for cell in row.cells)
+
+
+def _mentions_usual_name(row: _Row) -> bool:
+    return any(cell.lower().split()[-1] in _USUAL_NAMES for cell in row.names)
+
+
+def _is_header(row: _Row) -> bool:
+    return not any(map(_NOT_A_NAME.fullmatch, row.names))
+
+
+def _with_header(separator: str, row: _Row, settings: Settings) -> Dialect:
+    """Name the columns: as the settings spell them, or in lower case where the name is usual."""
+    chosen = (settings.text_field, settings.id_field, settings.category_field, settings.split_by)
+    spellings = {name.lower(): name for name in (*_USUAL_NAMES, *filter(None, chosen))}
+    cells = row.cells[: max(place for place, cell in enumerate(row.cells) if cell) + 1]
+    columns: dict[str, None] = {}
+    for number, cell in enumerate(cells, 1):
+        name = spellings.get(cell.lower(), cell)
+        name = cell if name in cells else name
+        columns[name if name and name not in columns else f"{name or 'column'}{number}"] = None
+    header = tuple(cells)
+    return Dialect(separator, True, row.spaced, tuple(columns), header, row.last_line)
