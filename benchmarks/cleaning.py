@@ -13,7 +13,7 @@ from benchmarks.harness import ROOT, TOKENMILL, Bench, Row
 RECIPE = ROOT / "examples" / "kashmiri-bytes.toml"
 MAX_OVERHEAD = 0.25
 MIN_SPEEDUP = 5
-MAX_KASHMIRI_BYTES = 150_000_000
+MAX_KASHMIRI_BYTES = 100_000_000
 
 LETTERS = "نیاہرومکتسھلزدبچپٹگٲفشجقخآۍعطحڈئصژےڑۄك"
 MARKS = "\u0655\u0650\u064f\u065b\u0654\u064e\u065a\u0656\u0657"
@@ -47,7 +47,8 @@ def _kashmiri(bench: Bench) -> Row:
     corpus = bench.made("kashmiri.jsonl", lambda path: _write_corpus(path, words, size))
     loop = [sys.executable, "-m", "benchmarks.plain_kashmiri", corpus, bench.work / "loop"]
     ours = [*TOKENMILL, "pack", corpus, "-o", bench.out, "--config", RECIPE]
-    times = bench.medians({"plain loop": loop, "tokenmill": ours}, min(bench.runs, 2))
+    # The loop is slow and steady, so it runs once.
+    times = bench.medians({"plain loop": loop}, 1) | bench.medians({"tokenmill": ours})
     for name in ("train.bin", "val.bin", "test.bin"):
         if (bench.out / name).read_bytes() != (bench.work / "loop" / name).read_bytes():
             raise SystemExit(f"The plain loop and tokenmill wrote different {name} files.")

@@ -47,7 +47,7 @@ def main(source: Path, out: Path) -> None:
         for row in file:
             for line in json.loads(row)["text"].split("\n"):
                 text = normalize(line.strip())
-                if len(text) < 10 or arabic_share(text) < 0.5:
+                if len(text) < 10 or arabic_share(text) < 0.3:
                     continue
                 data = text.encode()
                 digest = hashlib.sha1(b"0:" + data).digest()

@@ -70,18 +70,18 @@ def _pack(
     inputs: tuple[str, ...], config: str | None, as_json: bool, options: dict[str, Any]
 ) -> None:
     began = time.perf_counter()
-    from tokenmill.cli.summary import summary_rows
-    from tokenmill.dataset.opening import open_with_manifest
-    from tokenmill.packing.pipeline import run
+    from tokenmill.packing.launch import launch
     from tokenmill.packing.request import make_request
-    from tokenmill.storage import shown
-    from tokenmill.tokenizer import load_tokenizer
 
     request = make_request(options | {"inputs": inputs or None}, config)
     folder = request.require_output()
     with Progress() as progress:
-        tokenizer = load_tokenizer(request.tokenizer)
-        outcome = run(request.inputs, folder, tokenizer, request.settings, progress)
+        outcome = launch(request, progress)
+    # Not sooner: these import Arrow, which `launch` does while the engine loads.
+    from tokenmill.cli.summary import summary_rows
+    from tokenmill.dataset.opening import open_with_manifest
+    from tokenmill.storage import shown
+
     manifest, seconds = outcome.manifest, time.perf_counter() - began
     if outcome.was_up_to_date:
         say(f"{shown(folder)} is up to date: nothing to do.")

@@ -101,7 +101,9 @@ def preview(
             rehearsal.add(file, records)
     if not rehearsal.records:
         raise DataError("The input holds no record.", "Check that the files are not empty.")
-    warnings = rehearsal.errors[:1] if job.settings.on_error == "stop" else []
+    places = ((record.source.file, record.source.line) for record in rehearsal.records)
+    errors = [rehearsal.errors[place] for place in places if place in rehearsal.errors]
+    warnings = errors[:1] if job.settings.on_error == "stop" else []
     kind, text_field = job.contents.kind, job.settings.text_field
     return Preview(kind, text_field, job.tokenizer.name, rehearsal.records, warnings)
 
@@ -155,7 +157,8 @@ class _Rehearsal:
         self._survivors: dict[bytes, Source] = {}
         self._stored: Counter[str] = Counter()
         self.records: list[PreviewedRecord] = []
-        self.errors: list[str] = []
+        self.errors: dict[tuple[str, int | None], str] = {}
+        """What would stop a run, by file and line."""
 
     def add(self, file: InputFile, records: Records) -> None:
         shown = self._as_read(file, records)
@@ -234,7 +237,7 @@ class _Rehearsal:
 
     def _note_error(self, source: Source, problem: str, remedy: str) -> None:
         if remedy:
-            self.errors.append(
+            self.errors[source.file, source.line] = (
                 f"A run would stop at {source}: {problem}.\n"
                 f"{remedy}, or use --on-error skip to leave such records out."
             )

@@ -1,7 +1,7 @@
 """Ask one question of every character of a long text, at NumPy's speed."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,11 @@ _UNKNOWN = 255
 def code_points(text: str) -> NDArray[np.uint32]:
     # Lone surrogates are reported later, with their file and line.
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def is_much_ascii(texts: Sequence[str]) -> bool:
+    """Whether it pays to set aside the texts that are all ASCII, which Python knows for free."""
+    return sum(map(len, filter(str.isascii, texts))) > 40 * len(texts)
 
 
 class CharacterTable:

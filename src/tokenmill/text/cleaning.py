@@ -1,7 +1,7 @@
 """Turn a batch of records into the texts to encode, accounting for everything left out."""
 
 import math
-from itertools import compress
+from itertools import compress, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -67,9 +67,10 @@ class Cleaner:
     def _cut_and_normalize(self, pieces: Pieces) -> None:
         limit = self._settings.chunk_chars
         if self._settings.split_lines:
-            from tokenmill.text.cutting import split_lines
-
-            pieces.cut(split_lines)
+            if any(map(str.__contains__, pieces.texts, repeat("\n"))):
+                pieces.cut(_lines)
+            else:
+                pieces.texts = list(map(str.strip, pieces.texts))
         if self._normalizer:
             pieces.texts = self._normalizer.each(pieces.texts)
         # Normalising can lengthen a text, so the limit is applied to its result.
@@ -119,6 +120,11 @@ def normalizer_for(settings: Settings) -> "Normalizer | None":
     from tokenmill.text.normalizing import Normalizer
 
     return Normalizer(settings)
+
+
+def _lines(text: str) -> list[str]:
+    """Return the lines that are not blank, stripped. As in a file, only a line feed ends one."""
+    return list(filter(None, map(str.strip, text.split("\n"))))
 
 
 def _drop_by_length(pieces: Pieces, is_past: np.ufunc, limit: int, reason: str) -> None:

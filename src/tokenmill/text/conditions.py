@@ -47,6 +47,8 @@ class _Condition(NamedTuple):
 
     def passes(self, value: Any) -> bool | None:
         """Return None for a value of the wrong type."""
+        if value is None and self.wanted == "":
+            value = ""
         if values.is_null(value) and not (self.type == "text" and isinstance(value, str)):
             return (self.sign == "!=") != (self.type == "null") if self.is_equality else False
         found = _READERS[self.type](value)

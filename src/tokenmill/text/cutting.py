@@ -21,12 +21,8 @@ _OTHER_BREAKS = [
     for pattern in (rf"{_SENTENCE_END}\s|{_UNSPACED_END}", r"\n", r"[^\S\xa0\u2007\u202f]|\u200b")
 ]
 _CLUSTER = regex.compile(r"\X")
+_FLAG = re.compile("[\U0001f1e6-\U0001f1ff]{2}")
 _SPACES = re.compile(r"\s*")
-
-
-def split_lines(text: str) -> list[str]:
-    """Return the lines that are not blank, stripped. As in a file, only a line feed ends one."""
-    return list(filter(None, map(str.strip, text.split("\n"))))
 
 
 def chunk(text: str, limit: int) -> list[str]:
@@ -57,7 +53,8 @@ def _best_cut(window: str, limit: int) -> int:
     for pattern in _LINE_BREAKS + _OTHER_BREAKS if has_lines else _OTHER_BREAKS:
         if match := pattern.search(window, 0, stop):
             return match.end()
-    window = window[: limit + 1]
+    # \X takes quadratic time on a row of flags, so each gives way to a cluster of its length.
+    window = _FLAG.sub("a\u0301", window[: limit + 1])
     # Only a cluster that is longer than the limit is itself cut.
     return len(window) - len(_CLUSTER.findall(window)[-1]) or limit
 

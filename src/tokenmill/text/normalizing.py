@@ -13,6 +13,7 @@ from functools import partial
 from tokenmill.errors import UsageError, listing
 from tokenmill.settings import Settings
 from tokenmill.text import rewriting
+from tokenmill.text.characters import is_much_ascii
 from tokenmill.text.composing import compose
 from tokenmill.text.profiles import PROFILES, Profile
 from tokenmill.text.rewriting import TATWEEL, ZWNJ, Step
@@ -73,7 +74,7 @@ class Normalizer:
 
     def each(self, texts: Sequence[str]) -> list[str]:
         results = list(texts)
-        if self._changes_ascii or not any(map(str.isascii, texts)):
+        if self._changes_ascii or not is_much_ascii(texts):
             return self._together(results)
         places = [place for place, text in enumerate(texts) if not text.isascii()]
         for place, text in zip(places, self._together([texts[p] for p in places]), strict=True):

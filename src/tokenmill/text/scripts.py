@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tokenmill.arrays import offsets_of
 from tokenmill.errors import UsageError
-from tokenmill.text.characters import CharacterTable
+from tokenmill.text.characters import CharacterTable, is_much_ascii
 
 # Names, some from ISO 15924, that people use and Unicode's script property lacks.
 _ALIASES = {
@@ -35,9 +35,9 @@ class ScriptShare:
 
     def __call__(self, texts: Sequence[str]) -> NDArray[np.float64]:
         """Return NaN for a text with no letters."""
-        is_ascii = np.fromiter(map(str.isascii, texts), np.bool_, len(texts))
-        if not is_ascii.any():
+        if not is_much_ascii(texts):
             return self._counted(texts)
+        is_ascii = np.fromiter(map(str.isascii, texts), np.bool_, len(texts))
         shares = np.empty(len(texts))
         shares[is_ascii] = [
             self._ascii_share if _ASCII_LETTER.search(text) else np.nan
@@ -69,7 +69,7 @@ def _counts(flags: NDArray[np.bool_], offsets: NDArray[np.int64]) -> NDArray[np.
     words = padded.view("<u8")
     word, bit = offsets >> 6, (offsets & 63).astype(np.uint64)
     within = np.bitwise_count(words[word] & ((np.uint64(1) << bit) - np.uint64(1)))
-    return np.diff(offsets_of(np.bitwise_count(words))[word] + within)
+    return np.asarray(np.diff(offsets_of(np.bitwise_count(words))[word] + within))
 
 
 def _property(name: str) -> str:
