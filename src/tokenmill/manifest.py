@@ -68,6 +68,15 @@ class SplitRecord(msgspec.Struct, omit_defaults=True):
     """If documents are packed into rows."""
 
 
+class ConversionRecord(msgspec.Struct):
+    path: str
+    format: str
+    fingerprint: str
+    """A hash of the source's files and of how they were read and written."""
+    changes: list[str] = []
+    """What the new format's conventions changed, a sentence each."""
+
+
 class Manifest(msgspec.Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
     tokenmill: str = __version__
@@ -89,6 +98,9 @@ class Manifest(msgspec.Struct, kw_only=True):
     inputs: list[InputRecord] = []
     revisions: dict[str, str] = {}
     passed_over: list[str] = []
+    inferred: list[str] = []
+    """What another tool's files did not record and was worked out, a sentence each."""
+    converted_from: ConversionRecord | None = None
     files: dict[str, FileRecord] = {}
 
     @property

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import click
 
-from tokenmill.settings import DEFAULTS, OPTIONS, Settings, flag
+from tokenmill.settings import DEFAULTS, OPTIONS, FormatName, Settings, flag
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -93,7 +93,49 @@ class GroupedCommand(click.Command):
                 formatter.write_dl(rows)
 
 
+def opening_options(format_flag: str) -> Callable[[F], F]:
+    """Add the options that are keywords of `tokenmill.open`, with `format` under this flag."""
+    token_id = {"type": click.IntRange(0, (1 << 32) - 1), "metavar": "ID"}
+    formats = [*get_args(FormatName), "npy"]
+    options: list[tuple[list[str], str, dict[str, Any]]] = [
+        (
+            ["-t", "--tokenizer"],
+            "The tokenizer to decode with, in place of the dataset's own.",
+            {"metavar": "TOKENIZER"},
+        ),
+        (
+            [format_flag],
+            "The shards' layout. Detected by default.",
+            {"type": click.Choice(formats)},
+        ),
+        (
+            ["--dtype"],
+            "The type of their ids. Read from a header, or inferred.",
+            {"type": click.Choice(["uint8", "uint16", "int32", "uint32", "int64"])},
+        ),
+        (
+            ["--boundaries"],
+            "What marks documents. By default an index, else a separator.",
+            {"type": click.Choice(["index", "eos", "bos", "none"])},
+        ),
+        (["--bos-id"], "The id that begins a document.", token_id),
+        (["--eos-id"], "The id that ends a document.", token_id),
+        (
+            ["--mix-base"],
+            "The folder or URL at which a mix file's paths start. By default its own folder.",
+            {"metavar": "PATH"},
+        ),
+        (["--mix-tokenizer"], "What stands for {TOKENIZER} in a mix file.", {"metavar": "NAME"}),
+    ]
+
+    def decorate(command: F) -> F:
+        for flags, help, details in reversed(options):
+            command = click.option(*flags, help=help, **details)(command)
+        return command
+
+    return decorate
+
+
 def dataset_options(command: F) -> F:
     """Add the options that are keywords of `tokenmill.open`."""
-    help = "The tokenizer to decode with, in place of the dataset's own."
-    return click.option("-t", "--tokenizer", metavar="TOKENIZER", help=help)(command)
+    return opening_options("--format")(command)

@@ -58,6 +58,11 @@ def command(
         return
     wanted = indexes or (f":{DEFAULT_DOCUMENTS if limit is None else limit}",)
     chosen = [_documents(dataset, split, index) for index in wanted]
+    if dataset.is_foreign:
+        for sentence in dataset.inferred:
+            say(sentence, label="Inferred")
+    if dataset.tokenizer is None:
+        say("No tokenizer is known, so these are ids. To see text, name one: --tokenizer gpt2")
     for document in islice((document for group in chosen for document in group), limit):
         print_json(document.to_json()) if as_json else print_document(document, with_ids=with_ids)
 
@@ -69,8 +74,7 @@ def _documents(dataset: "Dataset", split: str | None, index: str) -> Iterator["D
     named, single, start, stop = match.groups()
     documents = dataset[named or split or ("train" if "train" in dataset else next(iter(dataset)))]
     if single is None:
-        numbers = range(len(documents))[int(start or 0) : int(stop) if stop else None]
-        return (documents[number] for number in numbers)
+        return documents.between(int(start or 0), int(stop) if stop else None)
     try:
         return iter([documents[int(single)]])
     except IndexError as error:

@@ -10,8 +10,30 @@ from tokenmill.settings import DEFAULTS, OPTIONS, flag
 
 
 def summary_rows(manifest: Manifest, folder: str) -> Iterator[tuple[str, str]]:
+    # Only a manifest that was made up from another tool's shards lists no files.
+    is_foreign = not manifest.files
     if manifest.description:
         yield "About", one_line(manifest.description)
+    if manifest.settings:
+        yield from _packing_rows(manifest)
+    if source := manifest.converted_from:
+        origin = f"from {one_line(source.path)} ({one_line(source.format)})"
+        yield "Converted", "\n".join([origin, *map(one_line, source.changes)])
+    yield "Stored", _stored(manifest, folder)
+    yield "Tokenizer", _tokenizer(manifest)
+    if manifest.inferred:
+        yield "Inferred", "\n".join(map(one_line, manifest.inferred))
+    if manifest.kind != "text" and manifest.settings:
+        from tokenmill.cli.chat_summary import chat_rows
+
+        yield from chat_rows(manifest)
+    if manifest.engine:
+        yield "Engine", _engine(manifest)
+    if not is_foreign:
+        yield "Train", format_named(manifest.format).trainer_hint(manifest, folder)
+
+
+def _packing_rows(manifest: Manifest) -> Iterator[tuple[str, str]]:
     yield "Read", _read(manifest)
     if manifest.passed_over:
         yield "Not read", one_line(listing(manifest.passed_over, 4))
@@ -19,15 +41,6 @@ def summary_rows(manifest: Manifest, folder: str) -> Iterator[tuple[str, str]]:
         yield "Settings", one_line(settings)
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in manifest.dropped.items())
     yield "Dropped", reasons or "nothing"
-    yield "Stored", _stored(manifest, folder)
-    yield "Tokenizer", _tokenizer(manifest)
-    if manifest.kind != "text":
-        from tokenmill.cli.chat_summary import chat_rows
-
-        yield from chat_rows(manifest)
-    if manifest.engine:
-        yield "Engine", _engine(manifest)
-    yield "Train", format_named(manifest.format).trainer_hint(manifest, folder)
 
 
 def _read(manifest: Manifest) -> str:
@@ -56,7 +69,7 @@ def _settings(manifest: Manifest) -> str:
 
 
 def _stored(manifest: Manifest, folder: str) -> str:
-    size = human_bytes(sum(file.size for file in manifest.files.values()))
+    size = human_bytes(sum(file.size for file in manifest.files.values() or manifest.inputs))
     lines = [f"{one_line(folder)}: {manifest.format}, {manifest.dtype}, {size}"]
     documents, tokens = len(f"{manifest.documents:,}"), len(f"{manifest.tokens:,}")
     lines += [
@@ -71,7 +84,8 @@ def _tokenizer(manifest: Manifest) -> str:
     record = manifest.tokenizer
     bos = f"BOS {record.bos_id} before each document" if record.bos_added else "no BOS"
     eos = f"EOS {record.eos_id} after each document" if record.eos_added else "no EOS"
-    name = f"{one_line(record.name)}, {record.vocab_size or 0:,} ids"
+    name = one_line(record.name or "unknown (name it with --tokenizer)")
+    name += f", {record.vocab_size:,} ids" if record.vocab_size else ""
     # In chats and pairs, the template decides where special tokens go.
     lines = [f"{name}; {bos}; {eos}" if manifest.kind == "text" else name]
     if count := manifest.counts.get("special_text"):

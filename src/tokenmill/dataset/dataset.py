@@ -29,14 +29,13 @@ class Dataset(Mapping[str, Split]):
         tokenizer: Callable[[], Tokenizer | None],
         *,
         is_foreign: bool = False,
-        inferred: Sequence[str] = (),
     ) -> None:
         self.path = path
         self.is_foreign = is_foreign
         """Whether another tool wrote it, so that its manifest is made up from its files."""
-        self.inferred = list(inferred)
+        self.inferred = manifest.inferred
         """What the files do not record and was worked out, a sentence each."""
-        self.manifest = manifest
+        self._manifest = manifest
         self._tokenizer = tokenizer
         self._splits = {
             name: Split(name, shards, manifest, tokenizer) for name, shards in entries.items()
@@ -57,13 +56,23 @@ class Dataset(Mapping[str, Split]):
     def __len__(self) -> int:
         return len(self._splits)
 
+    @cached_property
+    def manifest(self) -> Manifest:
+        """What is known of it. Foreign shards without an index are scanned to count documents."""
+        if self.is_foreign:
+            for name, split in self._manifest.splits.items():
+                for record, entry in zip(split.shards, self[name].entries, strict=True):
+                    record.documents = entry.documents
+                split.documents = len(self[name])
+        return self._manifest
+
     @property
     def format(self) -> str:
-        return self.manifest.format
+        return self._manifest.format
 
     @property
     def dtype(self) -> str:
-        return self.manifest.dtype
+        return self._manifest.dtype
 
     @cached_property
     def tokenizer(self) -> Tokenizer | None:
@@ -71,8 +80,8 @@ class Dataset(Mapping[str, Split]):
 
     def dropped(self, reason: str | None = None, *, start: int = 0) -> Iterator[Dropped]:
         """Yield what was left out, in input order, from the `start`th on."""
-        paths = [join(self.path, name) for name in self.manifest.dropped_files]
-        inputs = [entry.name for entry in self.manifest.inputs]
+        paths = [join(self.path, name) for name in self._manifest.dropped_files]
+        inputs = [entry.name for entry in self._manifest.inputs]
         return read_dropped(paths, inputs, reason=reason, start=start)
 
     def search(self, text: str | None = None, **options: Any) -> Any:
@@ -90,4 +99,4 @@ class Dataset(Mapping[str, Split]):
     def info(self) -> dict[str, Any]:
         """Return what the dataset holds and how it was made, as JSON values."""
         found: dict[str, Any] = msgspec.to_builtins(self.manifest)
-        return {"path": shown(self.path)} | found | {"inferred": self.inferred}
+        return {"path": shown(self.path)} | found

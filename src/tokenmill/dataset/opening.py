@@ -1,34 +1,144 @@
-"""Open a dataset. The cost does not depend on how many documents it has."""
+"""Open a dataset. With an index, the cost does not depend on how many documents it has."""
 
 import hashlib
 import os
+from collections.abc import Collection
 from functools import partial
+
+import msgspec
+from numpy.typing import DTypeLike
 
 from tokenmill.dataset.dataset import Dataset
 from tokenmill.dataset.index import IndexTable
+from tokenmill.dataset.overrides import BoundaryRule, Overrides, dtype_name
 from tokenmill.dataset.split import ShardEntry
 from tokenmill.dataset.workspace import is_publishing, is_unfinished
+from tokenmill.dataset.writing import index_name
 from tokenmill.errors import DataError
 from tokenmill.formats import format_named
 from tokenmill.formats.shard import Shard
-from tokenmill.manifest import Manifest, ShardRecord, read_manifest
+from tokenmill.manifest import MANIFEST, Manifest, ShardRecord, SplitRecord, read_manifest
 from tokenmill.storage import is_url, join, shown, store_of
 from tokenmill.tokenizer import Tokenizer, TokenizerSource, load_tokenizer
 from tokenmill.tokenizer.loading import from_files
 
 
-def open(path: str | os.PathLike[str], *, tokenizer: TokenizerSource | None = None) -> Dataset:
-    """Open a dataset for reading. `tokenizer` takes the place of the dataset's own copy."""
-    folder = os.path.expanduser(os.fspath(path))
-    manifest = None if is_publishing(folder) else read_manifest(folder)
-    if manifest is not None:
-        return open_with_manifest(folder, manifest, tokenizer)
-    if is_unfinished(folder):
+def open(
+    path: str | os.PathLike[str],
+    *,
+    tokenizer: TokenizerSource | None = None,
+    format: str | None = None,
+    dtype: DTypeLike | None = None,
+    boundaries: BoundaryRule | None = None,
+    bos_id: int | None = None,
+    eos_id: int | None = None,
+    mix_base: str | os.PathLike[str] | None = None,
+    mix_tokenizer: str | None = None,
+) -> Dataset:
+    """Open token shards for reading, whichever tool wrote them.
+
+    `path` is a folder, a file, a prefix of files, a glob or one of OLMo's mix files, on disk or
+    at a URL. `tokenizer` decodes, and takes the place of a dataset's own copy.
+
+    What the files do not record is inferred, and listed in `Dataset.inferred`. To override it,
+    give `format`, `dtype`, `bos_id`, `eos_id`, or `boundaries`: whether documents are found by
+    the "index", end at "eos", begin at "bos", or there are "none". A mix file's paths start at
+    `mix_base`, by default its folder, and have `mix_tokenizer` in place of `{TOKENIZER}`.
+    """
+    given = Overrides(format, dtype_name(dtype), boundaries, bos_id, eos_id)
+    name = os.path.expanduser(os.fspath(path))
+    location = name.rstrip("/") if is_url(name) else os.path.abspath(name)
+    base = None if mix_base is None else os.fspath(mix_base)
+    manifest = _own_manifest(location, name)
+    if manifest is not None and _agrees(manifest, given) and not (base or mix_tokenizer):
+        return open_with_manifest(location, manifest, tokenizer)
+
+    from tokenmill.dataset.foreign import open_foreign
+    from tokenmill.dataset.locating import locate
+
+    found = locate(location, mix_base=base, mix_tokenizer=mix_tokenizer)
+    paths = {shard.path for shard in found.shards}
+    folder, owner = (location, manifest) if manifest or found.is_mix else _owner_of(paths)
+    if owner is not None and _agrees(owner, given):
+        return open_with_manifest(folder, _part_of(folder, owner, paths), tokenizer)
+    if owner is not None and tokenizer is None:
+        tokenizer = _StoredTokenizer(folder, owner.tokenizer.name, owner.tokenizer.sha256)()
+    loaded = None if tokenizer is None else load_tokenizer(tokenizer)
+    return open_foreign(location, found, given, loaded)
+
+
+def _own_manifest(folder: str, name: str) -> Manifest | None:
+    """Return the manifest of a dataset that tokenmill wrote; other tools use that name too."""
+    store = store_of(folder)
+    if store.stat(folder):
+        return None
+    try:
+        manifest = None if is_publishing(folder) else read_manifest(folder)
+    except DataError:
+        head = store.read(join(folder, MANIFEST), 0, 4096)
+        if b'"tokenmill"' in head or store.stat(join(folder, index_name(0))):
+            raise
+        return None
+    if manifest is None and is_unfinished(folder):
         raise DataError(
-            f"{shown(folder)} holds an unfinished run.", "Run the same command again to finish it."
+            f"{shown(name)} holds an unfinished run.", "Run the same command again to finish it."
         )
-    problem = "is not a dataset" if store_of(folder).is_folder(folder) else "is not a folder"
-    raise DataError(f"{shown(folder)} {problem}.", "Give the folder that `tokenmill pack` wrote.")
+    return manifest
+
+
+def _agrees(manifest: Manifest, given: Overrides) -> bool:
+    return (
+        given.format in (None, manifest.format)
+        and given.dtype in (None, manifest.dtype)
+        and given.boundaries in (None, "index")
+        and given.bos_id in (None, manifest.tokenizer.bos_id)
+        and given.eos_id in (None, manifest.tokenizer.eos_id)
+    )
+
+
+def _owner_of(paths: Collection[str]) -> tuple[str, Manifest | None]:
+    """Find the dataset of ours that lists all these shards, which lie at most one folder down."""
+    parent = os.path.dirname(min(paths))
+    for folder in (parent, os.path.dirname(parent)):
+        if is_url(parent) and not is_url(folder):
+            break
+        if store_of(folder).stat(join(folder, index_name(0))):
+            manifest = _own_manifest(folder, folder)
+            if manifest and {join(folder, name) for name in manifest.files}.issuperset(paths):
+                return folder, manifest
+    return parent, None
+
+
+def _part_of(folder: str, manifest: Manifest, paths: Collection[str]) -> Manifest:
+    """Narrow a manifest to some of its shards."""
+    splits, files = {}, dict(manifest.files)
+    for name, split in manifest.splits.items():
+        shards = [shard for shard in split.shards if join(folder, shard.files[0]) in paths]
+        for shard in split.shards:
+            if join(folder, shard.files[0]) not in paths:
+                for file in (*shard.files, shard.index):
+                    files.pop(file, None)
+        if len(shards) == len(split.shards) and shards:
+            splits[name] = split
+        elif shards:
+            documents, tokens = sum(s.documents for s in shards), sum(s.tokens for s in shards)
+            splits[name] = SplitRecord(documents, tokens, shards)
+            if split.rows is not None:
+                packed = (join(folder, shard.files[0]) for shard in shards)
+                splits[name].rows = sum(map(_rows_in, packed))
+    if not splits:
+        raise DataError(f"{shown(min(paths))} is not a shard.", f"Open {shown(folder)} instead.")
+    note = f"These are some of the shards of {shown(folder)}; its other figures are the whole's."
+    notes = [note] if len(files) < len(manifest.files) else []
+    return msgspec.structs.replace(
+        manifest, splits=splits, files=files, inferred=manifest.inferred + notes
+    )
+
+
+def _rows_in(path: str) -> int:
+    from tokenmill.formats.parquet_shard import ParquetShard
+
+    return ParquetShard(path).rows
 
 
 def open_with_manifest(

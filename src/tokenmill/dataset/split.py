@@ -1,8 +1,8 @@
 """A split: the documents of several shards, numbered from 0."""
 
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, SupportsIndex, overload
 
@@ -22,22 +22,45 @@ if TYPE_CHECKING:
     from tokenmill.dataset.batches import Batches
 
 
-@dataclass
 class ShardEntry:
-    """A shard's size, which is known at once, and its files, which open on first use."""
+    """A shard's size, and its files, which open on first use."""
 
-    documents: int
-    tokens: int
-    opener: Callable[[], Shard]
-    index: IndexTable | None = None
-    inputs: Sequence[str] = ()
-    category: str | None = None
-    """For a shard with no index, the category of all its documents."""
+    def __init__(
+        self,
+        documents: int | None,
+        tokens: int,
+        opener: Callable[[], Shard],
+        index: IndexTable | None = None,
+        inputs: Sequence[str] = (),
+        category: str | None = None,
+    ) -> None:
+        """`documents` is None if only a scan can count them."""
+        self._documents = documents
+        self.tokens = tokens
+        self.opener = opener
+        self.index = index
+        self.inputs = inputs
+        self.category = category
+        """For a shard with no index, the category of all its documents."""
+
+    @property
+    def is_counted(self) -> bool:
+        return self._documents is not None
+
+    @property
+    def documents(self) -> int:
+        if self._documents is None:
+            self._documents = self.shard.documents
+        return self._documents
+
+    def documents_up_to(self, limit: int) -> int:
+        """Count documents, but no further than `limit`."""
+        return min(limit, self.documents) if self.is_counted else self.shard.documents_up_to(limit)
 
     @cached_property
     def shard(self) -> Shard:
         shard = self.opener()
-        if shard.documents != self.documents:
+        if self.is_counted and shard.documents != self.documents:
             raise DataError(
                 f"{shown(shard.path)} has {shard.documents:,} documents, not {self.documents:,}.",
                 "It has changed since it was written. Restore it, or pack again.",
@@ -47,7 +70,13 @@ class ShardEntry:
     def sources(self, start: int, stop: int) -> list[Source]:
         if self.index:
             return self.index.sources(start, stop, self.inputs)
-        return [Source(shown(self.shard.path), category=self.category)] * (stop - start)
+        path = shown(self.shard.path)
+        if (origins := self.shard.origins(start, stop)) is None:
+            return [Source(path, category=self.category)] * (stop - start)
+        return [
+            Source(row["file"] or path, row["line"] or None, 0, row["id"], self.category)
+            for row in origins.to_pylist()
+        ]
 
 
 class Split(Sequence[Document]):
@@ -62,9 +91,10 @@ class Split(Sequence[Document]):
     ) -> None:
         self.name = name
         self.manifest = manifest
+        """Of foreign shards, it has no counts of documents until `Dataset.manifest` is used."""
         self.entries = entries
         self._tokenizer = tokenizer
-        self.document_offsets = offsets_of([entry.documents for entry in entries])
+        self._is_counted = all(entry.is_counted for entry in entries)
         self.token_offsets = offsets_of([entry.tokens for entry in entries])
 
     def __repr__(self) -> str:
@@ -72,6 +102,12 @@ class Split(Sequence[Document]):
 
     def __len__(self) -> int:
         return int(self.document_offsets[-1])
+
+    @cached_property
+    def document_offsets(self) -> Ints:
+        offsets = offsets_of([entry.documents for entry in self.entries])
+        self._is_counted = True
+        return offsets
 
     @property
     def tokens(self) -> int:
@@ -83,18 +119,23 @@ class Split(Sequence[Document]):
     def __getitem__(self, index: slice) -> list[Document]: ...
     def __getitem__(self, index: SupportsIndex | slice) -> Document | list[Document]:
         if isinstance(index, slice):
-            wanted = range(len(self))[index]
-            if wanted.step == 1:
-                return list(self._documents(wanted.start, wanted.stop))
-            return [self[number] for number in wanted]
+            if index.step in (None, 1):
+                return list(self.between(index.start, index.stop))
+            return [self[number] for number in range(len(self))[index]]
         number = operator.index(index)
-        if not -len(self) <= number < len(self):
+        place = number + len(self) if number < 0 else number
+        if place < 0 or (document := next(self._documents(place, place + 1), None)) is None:
             raise IndexError(f"{self.name} has {len(self):,} documents, so none at {number:,}.")
-        number %= len(self)
-        return next(self._documents(number, number + 1))
+        return document
 
     def __iter__(self) -> Iterator[Document]:
-        return self._documents(0, len(self))
+        return self.between()
+
+    def between(self, start: int | None = None, stop: int | None = None) -> Iterator[Document]:
+        """Yield a slice of the documents one by one."""
+        if (start or 0) < 0 or (stop or 0) < 0:
+            start, stop, _ = slice(start, stop).indices(len(self))
+        return self._documents(int(start or 0), sys.maxsize if stop is None else int(stop))
 
     def batches(
         self,
@@ -129,10 +170,27 @@ class Split(Sequence[Document]):
         parts = [self.entries[n].shard.read_tokens(low, high) for n, low, high in overlaps]
         return np.concatenate(parts) if parts else np.zeros(0, np.int64)
 
+    def shard_ranges(self, start: int, stop: int) -> Iterator[tuple[ShardEntry, int, int, int]]:
+        """Yield each shard with some of these documents, how many come before it, and which.
+
+        A shard that needs a scan is scanned no further than `stop`.
+        """
+        if self._is_counted:
+            for number, low, high in self._overlaps(self.document_offsets, start, stop):
+                yield self.entries[number], int(self.document_offsets[number]), low, high
+            return
+        before = 0
+        for entry in self.entries:
+            if before >= stop:
+                return
+            high = entry.documents_up_to(stop - before)
+            if (low := max(0, start - before)) < high:
+                yield entry, before, low, high
+            before += high
+
     def _documents(self, start: int, stop: int) -> Iterator[Document]:
         tokenizer = self._tokenizer()
-        for number, low, high in self._overlaps(self.document_offsets, start, stop):
-            entry, before = self.entries[number], int(self.document_offsets[number])
+        for entry, before, low, high in self.shard_ranges(start, stop):
             for run in entry.shard.ranges(low, high):
                 batch = entry.shard.read(run.start, run.stop)
                 for row, source in enumerate(entry.sources(run.start, run.stop)):

@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import BinaryIO, ClassVar, TypeAlias
 
+from tokenmill.errors import UsageError
 from tokenmill.formats.documents import Documents
 from tokenmill.formats.shard import Boundaries, Shard
 from tokenmill.manifest import Manifest, TokenizerRecord
@@ -14,6 +15,8 @@ from tokenmill.tokenizer import Tokenizer
 
 Create: TypeAlias = Callable[[str], AbstractContextManager[BinaryIO]]
 """Opens a new file of the dataset by name. It cannot seek, and is checksummed as it is written."""
+SizeOf: TypeAlias = Callable[[str], int | None]
+"""Gives the size of the file at a path, or None if there is none."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +42,42 @@ class ShardPlan:
     tokens: int
 
 
-class Format(ABC):
+@dataclass
+class Description:
+    """What the files of another tool's shard record about it. None means that they do not."""
+
+    files: list[str]
+    """The one with the tokens first."""
+    kind: str = "text"
+    dtype: str | None = None
+    header_bytes: int = 0
+    tokens: int | None = None
+    """How many there should be, which a damaged file may not have."""
+    boundaries: Boundaries | None = None
+    mask_path: str | None = None
+    shard: Shard | None = None
+    """For a layout that is not bare tokens, its reader, ready to use."""
+    tokenizer: TokenizerRecord | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+class Reader(ABC):
+    """A layout that can be opened without a manifest."""
+
     name: ClassVar[str]
+    ending: ClassVar[str]
+    """Of the file with the tokens."""
+    leads_with_separator: ClassVar[bool] = False
+    """Whether a token goes before each document, and documents run on across shards."""
+
+    @abstractmethod
+    def describe(self, path: str, size_of: SizeOf) -> Description:
+        """Read the headers of a shard, and find the files that belong to it."""
+
+
+class Format(Reader):
+    """A layout that can also be written."""
+
     holds_masks: ClassVar[bool] = False
     """Whether its trainers honour masks, not merely whether a file could hold them."""
     holds_pairs: ClassVar[bool] = False
@@ -50,6 +87,14 @@ class Format(ABC):
     def settle(self, settings: Settings, tokenizer: Tokenizer) -> Settings:
         """Fill in what this layout's trainers expect, before BOS and EOS get their defaults."""
         return settings
+
+    def max_tokens(self, shard_tokens: int | None, default: int) -> int:
+        """Return how many tokens a shard may have, or refuse a size that cannot be."""
+        if self.one_file_per_split and shard_tokens:
+            raise UsageError(
+                f"The {self.name} format has one file per split.", "Leave out --shard-tokens."
+            )
+        return 1 << 62 if self.one_file_per_split else shard_tokens or default
 
     def dtype_for(self, vocab_size: int) -> str:
         return "uint16" if vocab_size <= 1 << 16 else "uint32"

@@ -1,22 +1,51 @@
 """nanoGPT's layout: `train.bin`, `val.bin` and `test.bin` of bare tokens, and a `meta.json`."""
 
 import json
+import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Annotated, Literal
 
+import msgspec
 import numpy as np
 
 from tokenmill.drops import TEXT_REASONS
-from tokenmill.formats.base import Contents, Create, Format, ShardPlan
+from tokenmill.formats.base import Contents, Create, Description, Format, ShardPlan, SizeOf
 from tokenmill.formats.documents import Documents
 from tokenmill.formats.shard import BinaryShard, Boundaries, Shard
-from tokenmill.manifest import Manifest
+from tokenmill.manifest import Manifest, TokenizerRecord
 from tokenmill.settings import OPTIONS, SPLITS
-from tokenmill.storage import join
+from tokenmill.storage import join, store_of
+
+MAX_META_BYTES = 16 << 20
+
+_Id = Annotated[int, msgspec.Meta(ge=0, le=1 << 32)]
+
+
+class _Meta(msgspec.Struct):
+    dtype: Literal["uint8", "uint16", "int32", "uint32", "int64"] | None = None
+    vocab_size: _Id | None = None
+    bos_id: _Id | None = None
+    eos_id: _Id | None = None
 
 
 class Flat(Format):
     name = "flat"
+    ending = ".bin"
     one_file_per_split = True
+
+    def describe(self, path: str, size_of: SizeOf) -> Description:
+        found, folder = Description([path]), os.path.dirname(path)
+        if size_of(meta_path := join(folder, "meta.json")):
+            # The name is common, so a file of another shape is simply not about these tokens.
+            with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+                data = store_of(meta_path).read(meta_path, 0, MAX_META_BYTES)
+                meta = msgspec.json.decode(data, type=_Meta)
+                found.dtype = meta.dtype
+                found.tokenizer = TokenizerRecord(None, meta.vocab_size, meta.bos_id, meta.eos_id)
+        elif size_of(join(folder, "meta.pkl")):
+            found.notes.append("meta.pkl was not read, since a pickle can run code.")
+        return found
 
     def file_names(self, contents: Contents, plan: ShardPlan) -> list[str]:
         return [f"{plan.split}.bin"]

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tokenmill.arrays import Ints, offsets_of
 from tokenmill.errors import DataError
-from tokenmill.formats.base import Contents, Create, Format, ShardPlan
+from tokenmill.formats.base import Contents, Create, Description, Format, ShardPlan, SizeOf
 from tokenmill.formats.documents import Documents
 from tokenmill.formats.shard import BinaryShard, Boundaries, Shard, read_array
 from tokenmill.manifest import Manifest
@@ -34,6 +34,11 @@ class MegatronIndex:
         magic, version, code, self.sequences, entries = HEADER.unpack(
             store.read_exactly(path, 0, HEADER.size)
         )
+        if magic.startswith(b"TNTIDX"):
+            raise DataError(
+                f"{shown(path)} has fairseq's old index, which Megatron no longer reads.",
+                "Open the .bin alone with --format flat, and --dtype for its width.",
+            )
         if magic != MAGIC or version != 1 or code not in DTYPES or entries < 1:
             raise self._damaged("its header is not that of a Megatron index of tokens")
         stat = store.stat(path)
@@ -65,6 +70,11 @@ class MegatronIndex:
 
 class Megatron(Format):
     name = "megatron"
+    ending = ".bin"
+
+    def describe(self, path: str, size_of: SizeOf) -> Description:
+        index = MegatronIndex(path.removesuffix(".bin") + ".idx")
+        return Description([path, index.path], dtype=index.dtype.name, boundaries=index)
 
     def dtype_for(self, vocab_size: int) -> str:
         # Megatron has no uint32, and its own writer changes width at 65,500.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tokenmill.arrays import Ints, offsets_of
 from tokenmill.columns import to_arrow
-from tokenmill.formats.base import Contents, Create, Format, ShardPlan
+from tokenmill.formats.base import Contents, Create, Description, Format, ShardPlan, SizeOf
 from tokenmill.formats.documents import PAIR_TEXTS, Documents
 from tokenmill.formats.parquet_shard import IGNORED, PAIR_COLUMNS, ParquetShard
 from tokenmill.formats.shard import Boundaries, Shard
@@ -22,9 +22,24 @@ GROUP_TOKENS = 1 << 16
 
 class Parquet(Format):
     name = "parquet"
+    ending = ".parquet"
     holds_masks = True
     holds_pairs = True
     holds_packed_rows = True
+
+    def describe(self, path: str, size_of: SizeOf) -> Description:
+        shard = ParquetShard(path)
+        columns = shard.columns
+        parts = {"Ids": columns.ids, "masks": columns.masks, "boundaries": columns.lengths}
+        note = "; ".join(f"{part} from {', '.join(n)}" for part, n in parts.items() if n)
+        return Description(
+            [path],
+            kind=columns.kind,
+            dtype=shard.dtype.name,
+            tokens=shard.tokens,
+            shard=shard,
+            notes=[note.replace("Ids from", "Ids are read from") + "."],
+        )
 
     def dtype_for(self, vocab_size: int) -> str:
         return "int32"
@@ -63,7 +78,7 @@ class Parquet(Format):
         if manifest.kind == "preference":
             return f"TRL: DPOTrainer(model, args=DPOConfig(max_length=None),\n  {data})"
         packed = any(split.rows for split in manifest.splits.values())
-        options = "max_length=None" + (", packing=False, padding_free=True" if packed else "")
+        options = "max_length=None" + (", packing=False" if packed else "")
         return f"TRL: SFTTrainer(model, args=SFTConfig({options}),\n  {data})"
 
 

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from tokenmill.arrays import Ids, Ints, offsets_of, row_sums, rows_at
-from tokenmill.columns import from_lists
+from tokenmill.columns import from_lists, to_arrow
 from tokenmill.errors import DataError, listing
 from tokenmill.formats.documents import PAIR_TEXTS, Documents, Pairs
 from tokenmill.formats.shard import Boundaries, Shard
@@ -127,6 +127,31 @@ class ParquetShard(Shard):
         overlaps = self._overlaps(self._documents, start, stop)
         parts = [self._group(number).slice(low, high) for number, low, high in overlaps]
         return Documents.joined(parts or [Documents(np.zeros(0, self.dtype), offsets_of([]))])
+
+    def origins(self, start: int, stop: int) -> pa.Table | None:
+        if self.columns.lengths:
+            return None
+        unknown, rows = pa.nulls(stop - start, pa.string()), np.arange(start + 1, stop + 1)
+        return pa.table({"file": unknown, "line": to_arrow(rows), "id": unknown})
+
+    def beyond_documents(self) -> str | None:
+        """Name what a trainer would take from the file, but that ids and masks do not say."""
+        [ids_name, *other_parts] = self.columns.ids
+        with self._opened() as parquet:
+            present = [n for n in ("labels", "attention_mask") if n in parquet.schema_arrow.names]
+            present = [n for n in present if _is_list(parquet.schema_arrow.field(n).type)]
+            for number in range(0 if other_parts or not present else parquet.num_row_groups):
+                table = parquet.read_row_group(number, [ids_name, *present], use_threads=False)
+                values = {name: self._lists(table, name)[0] for name in table.column_names}
+                if "attention_mask" in values and not values["attention_mask"].all():
+                    return "padding"
+                trained = values["labels"] != IGNORED if "labels" in self.columns.masks else None
+                if trained is not None and not (
+                    len(trained) == len(values[ids_name])
+                    and (values["labels"] == values[ids_name])[trained].all()
+                ):
+                    return "labels that differ from the ids"
+        return None
 
     def _overlaps(self, offsets: Ints, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
         if stop > offsets[-1]:

@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 from tokenmill.arrays import Ids, Ints
@@ -20,7 +22,36 @@ def read_array(path: str, dtype: DTypeLike, start: int, stop: int, skip: int = 0
     """Read items `start` to `stop` of an array that begins `skip` bytes into a file."""
     width = np.dtype(dtype).itemsize
     data = store_of(path).read_exactly(path, skip + start * width, (stop - start) * width)
-    return np.frombuffer(data, dtype)
+    values = np.frombuffer(data, dtype)
+    return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
+
+
+class Extent(NamedTuple):
+    """Some tokens that begin `skip` bytes into a file."""
+
+    path: str
+    skip: int
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Tokens that may run on from one file into the next."""
+
+    dtype: np.dtype[Any]
+    extents: tuple[Extent, ...]
+
+    @property
+    def tokens(self) -> int:
+        return sum(extent.tokens for extent in self.extents)
+
+    def read(self, start: int, stop: int) -> Ids:
+        parts = []
+        for path, skip, tokens in self.extents:
+            if (low := max(start, 0)) < (high := min(stop, tokens)):
+                parts.append(read_array(path, self.dtype, low, high, skip))
+            start, stop = start - tokens, stop - tokens
+        return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.zeros(0, self.dtype)])
 
 
 class Boundaries(Protocol):
@@ -55,6 +86,14 @@ class Shard(ABC):
     def read(self, start: int, stop: int) -> Documents:
         """Read a range of documents."""
 
+    def documents_up_to(self, limit: int) -> int:
+        """Count documents, but no further than `limit`, which can spare most of a scan."""
+        return min(limit, self.documents)
+
+    def origins(self, start: int, stop: int) -> pa.Table | None:
+        """Return the `file` by name, `line` and `id` of documents, if the layout records them."""
+        return None
+
     def ranges(self, start: int = 0, stop: int | None = None) -> Iterator[range]:
         """Divide documents into runs of a few million tokens."""
         stop = self.documents if stop is None else stop
@@ -81,7 +120,9 @@ class BinaryShard(Shard):
         mask_path: str | None = None,
     ) -> None:
         self.path = path
-        self.dtype = np.dtype(dtype).newbyteorder("<")
+        self.dtype = np.dtype(dtype)
+        if self.dtype.byteorder == "=":
+            self.dtype = self.dtype.newbyteorder("<")
         self.boundaries = boundaries
         self.header_bytes = header_bytes
         self.mask_path = mask_path
@@ -89,6 +130,14 @@ class BinaryShard(Shard):
     @property
     def documents(self) -> int:
         return self.boundaries.documents
+
+    def documents_up_to(self, limit: int) -> int:
+        count = getattr(self.boundaries, "documents_up_to", super().documents_up_to)
+        return int(count(limit))
+
+    def origins(self, start: int, stop: int) -> pa.Table | None:
+        read = getattr(self.boundaries, "origins", super().origins)
+        return read(start, stop)
 
     def offsets(self, start: int, stop: int) -> Ints:
         offsets = self.boundaries.offsets(start, stop)
@@ -107,3 +156,15 @@ class BinaryShard(Shard):
         first, last = int(offsets[0]), int(offsets[-1])
         mask = read_array(self.mask_path, np.uint8, first, last) > 0 if self.mask_path else None
         return Documents(self.read_tokens(first, last), offsets - first, mask)
+
+
+class StreamShard(BinaryShard):
+    """The documents that begin in one file, the last of which may end in another."""
+
+    def __init__(self, stream: Stream, boundaries: Boundaries) -> None:
+        path, skip, _ = stream.extents[0]
+        super().__init__(path, stream.dtype, boundaries, header_bytes=skip)
+        self.stream = stream
+
+    def read_tokens(self, start: int, stop: int) -> Ids:
+        return self.stream.read(start, stop)

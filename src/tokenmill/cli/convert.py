@@ -1,0 +1,34 @@
+from typing import Any, get_args
+
+import click
+
+from tokenmill.cli.options import json_option, opening_options, setting_options
+from tokenmill.cli.progress import Progress
+from tokenmill.cli.terminal import print_json, print_rows
+from tokenmill.settings import FormatName
+
+
+@click.command("convert", params=setting_options(["shard_tokens", "rebuild", "workers"]))
+@click.argument("path")
+@click.option("-o", "--output", required=True, metavar="DIR", help="The folder for the dataset.")
+@click.option(
+    "--format", required=True, type=click.Choice(get_args(FormatName)), help="The layout to write."
+)
+@opening_options("--source-format")
+@json_option
+def command(path: str, output: str, rebuild: bool | None, as_json: bool, **options: Any) -> None:
+    """Write the same tokens in another trainer's layout.
+
+    PATH is a dataset, or another tool's shards: a file, a prefix, a folder, a glob or a mix
+    file. Every token, boundary and mask is kept, or the command says what does not fit.
+    """
+    from tokenmill.cli.summary import summary_rows
+    from tokenmill.packing.conversion import convert
+    from tokenmill.storage import shown
+
+    with Progress() as progress:
+        dataset = convert(path, output, rebuild=bool(rebuild), reporter=progress, **options)
+    if as_json:
+        print_json(dataset.info())
+    else:
+        print_rows(summary_rows(dataset.manifest, shown(output)))

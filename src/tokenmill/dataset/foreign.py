@@ -1,0 +1,163 @@
+"""Open shards that another tool wrote, with a manifest made up from what they show."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from tokenmill.dataset.bounding import bound_all
+from tokenmill.dataset.dataset import Dataset
+from tokenmill.dataset.describing import Described, describe_all, for_each
+from tokenmill.dataset.locating import Locations
+from tokenmill.dataset.overrides import Overrides
+from tokenmill.dataset.split import ShardEntry
+from tokenmill.errors import DataError
+from tokenmill.formats import reader_named
+from tokenmill.formats.parquet_shard import ParquetShard
+from tokenmill.formats.scanning import Scan, Separators
+from tokenmill.formats.shard import BinaryShard, Shard, StreamShard
+from tokenmill.manifest import InputRecord, Manifest, ShardRecord, SplitRecord, TokenizerRecord
+from tokenmill.settings import SPLITS
+from tokenmill.storage import is_url, shown
+from tokenmill.tokenizer import Tokenizer
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Ready(Generic[T]):
+    """Gives a value that is already there. Unlike a lambda, it can be pickled."""
+
+    value: T
+
+    def __call__(self) -> T:
+        return self.value
+
+
+def open_foreign(
+    path: str, found: Locations, given: Overrides, tokenizer: Tokenizer | None
+) -> Dataset:
+    notes: list[str] = []
+    format, files = describe_all(found, given, tokenizer.vocab_size if tokenizer else None, notes)
+    _require_alike(files)
+    leading = reader_named(format).leads_with_separator
+    record = _named_tokenizer(files[0], given, tokenizer, leading, notes)
+    known = Separators(record.bos_id, record.eos_id)
+    shards, edges = bound_all(files, given, known, leading, notes)
+    first = files[0].description
+    manifest = Manifest(
+        kind=first.kind,
+        format=format,
+        dtype=_widest(files),
+        masked=first.mask_path is not None or first.kind != "text",
+        tokenizer=_with_edges(record, edges, tokenizer),
+        splits={},
+        inputs=[
+            InputRecord(shown(f.place.path), f.size, "", "", f.place.category, f.place.split)
+            for f in files
+        ],
+        inferred=list(dict.fromkeys(notes + found.notes)),
+    )
+    entries: dict[str, list[ShardEntry]] = {}
+    pairs = sorted(zip(files, shards, strict=True), key=lambda p: SPLITS.index(p[0].place.split))
+    counts = for_each(lambda pair: _tokens(*pair), pairs, remote=is_url(files[0].place.path))
+    for (file, shard), tokens in zip(pairs, counts, strict=True):
+        is_lazy = isinstance(shard, BinaryShard) and isinstance(shard.boundaries, Scan)
+        documents = None if is_lazy else shard.documents
+        entry = ShardEntry(documents, tokens, Ready(shard), category=file.place.category)
+        entries.setdefault(file.place.split, []).append(entry)
+        split = manifest.splits.setdefault(file.place.split, SplitRecord(0, 0, []))
+        names = list(map(shown, file.description.files))
+        split.shards.append(ShardRecord(names, "", documents or 0, tokens))
+        split.tokens += tokens
+        if isinstance(shard, ParquetShard) and shard.columns.lengths:
+            split.rows = (split.rows or 0) + shard.rows
+        manifest.warnings += _damage(file, shard, tokens, found)
+    return Dataset(path, manifest, entries, Ready(tokenizer), is_foreign=True)
+
+
+def _require_alike(files: Sequence[Described]) -> None:
+    def holding(file: Described) -> str:
+        found = file.description
+        if found.kind == "preference":
+            return "pairs"
+        is_packed = isinstance(found.shard, ParquetShard) and found.shard.columns.lengths
+        has_masks = found.mask_path is not None or found.kind == "chat"
+        return f"{'packed rows' if is_packed else 'tokens'} with{'' if has_masks else 'out'} masks"
+
+    examples = {holding(file): shown(file.place.path) for file in files}
+    if len(examples) > 1:
+        raise DataError(
+            ", but ".join(f"{path} holds {what}" for what, path in examples.items()) + ".",
+            "Restore what is missing, or open them apart.",
+        )
+
+
+def _widest(files: Sequence[Described]) -> str:
+    dtype = max((file.dtype for file in files), key=lambda dtype: dtype.itemsize)
+    return {"int8": "int32", "int16": "int32", "uint64": "int64"}.get(dtype.name, dtype.name)
+
+
+def _named_tokenizer(
+    file: Described, given: Overrides, tokenizer: Tokenizer | None, leading: bool, notes: list[str]
+) -> TokenizerRecord:
+    record = TokenizerRecord(None, None, None, None)
+    if tokenizer is not None:
+        ids = tokenizer.bos_id, tokenizer.eos_id, tokenizer.pad_id
+        record = TokenizerRecord(tokenizer.name, tokenizer.vocab_size, *ids)
+    elif file.description.tokenizer and not leading:
+        record = file.description.tokenizer
+        if record.name:
+            # A file's say-so is no reason to download something.
+            notes.append(f'The files name the tokenizer "{record.name}"; --tokenizer loads it.')
+    record.bos_id = record.bos_id if given.bos_id is None else given.bos_id
+    record.eos_id = record.eos_id if given.eos_id is None else given.eos_id
+    return record
+
+
+def _with_edges(
+    record: TokenizerRecord, edges: Separators, tokenizer: Tokenizer | None
+) -> TokenizerRecord:
+    """Record what documents begin and end with, unless the tokenizer calls it plain text."""
+
+    def is_special(id_: int | None, own: int | None) -> bool:
+        if id_ is None or id_ == own or tokenizer is None:
+            return id_ is not None
+        return id_ in tokenizer.special_tokens.values()
+
+    if is_special(edges.bos, record.bos_id):
+        record.bos_id, record.bos_added = edges.bos, True
+    if is_special(edges.eos, record.eos_id):
+        record.eos_id, record.eos_added = edges.eos, True
+    return record
+
+
+def _tokens(file: Described, shard: Shard) -> int:
+    """Count the tokens that an index promises, or else those that are there."""
+    if isinstance(shard, ParquetShard):
+        return shard.tokens
+    if isinstance(shard, StreamShard):
+        return shard.stream.tokens
+    if isinstance(shard, BinaryShard) and not isinstance(shard.boundaries, Scan):
+        with suppress(DataError):
+            end = int(shard.offsets(shard.documents, shard.documents)[0])
+            if end < 1 << 48:
+                return end
+    return file.stream.tokens
+
+
+def _damage(file: Described, shard: Shard, tokens: int, found: Locations) -> Iterator[str]:
+    """Say what the sizes of the files alone show to be wrong."""
+    if not isinstance(shard, BinaryShard):
+        return
+    description, width = file.description, file.dtype.itemsize
+    counts = {file.stream.tokens if isinstance(shard, StreamShard) else tokens, description.tokens}
+    for count in sorted(count for count in counts if count is not None):
+        if (size := description.header_bytes + count * width) != file.size:
+            yield (
+                f"{shown(shard.path)} has {file.size:,} bytes, but {count:,} tokens of "
+                f"{file.dtype.name} take {size:,}."
+            )
+            return
+    if (mask := description.mask_path) and (size := found.size_of(mask) or 0) != tokens:
+        yield f"{shown(mask)} has {size:,} bytes of mask for {tokens:,} tokens."

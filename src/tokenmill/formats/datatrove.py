@@ -1,0 +1,101 @@
+"""The layout that datatrove writes and nanotron reads.
+
+`x.ds` holds bare tokens, `x.ds.index` each document's end as uint64, and `x.ds.metadata` the
+tokenizer's name, the width and the count. `x.ds.loss` is a mask, which both of them ignore.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tokenmill.arrays import Ints
+from tokenmill.errors import DataError
+from tokenmill.formats.base import Contents, Create, Description, Format, ShardPlan, SizeOf
+from tokenmill.formats.documents import Documents
+from tokenmill.formats.shard import BinaryShard, Boundaries, Shard, read_array
+from tokenmill.manifest import Manifest, TokenizerRecord
+from tokenmill.storage import join, shown, store_of
+from tokenmill.tokenizer.names import KNOWN_NAMES
+
+WIDTHS = {"2": "uint16", "4": "uint32"}
+UNNAMED = "Unknown Tokenizer"
+
+
+class EndsIndex:
+    def __init__(self, path: str, size: int) -> None:
+        if size % 8:
+            raise DataError(f"{shown(path)} is cut short.", "Restore it, or use --boundaries eos.")
+        self.path = path
+        self.documents = size // 8
+
+    def offsets(self, start: int, stop: int) -> Ints:
+        ends: Ints = read_array(self.path, "<i8", max(0, start - 1), stop)
+        return ends if start else np.append(0, ends)
+
+
+class Datatrove(Format):
+    name = "datatrove"
+    ending = ".ds"
+
+    def describe(self, path: str, size_of: SizeOf) -> Description:
+        found = Description([path])
+        if (size := size_of(index := path + ".index")) is not None:
+            found.files.append(index)
+            found.boundaries = EndsIndex(index, size)
+        if size_of(mask := path + ".loss"):
+            found.files.append(mask)
+            found.mask_path = mask
+        if size_of(metadata := path + ".metadata"):
+            found.files.append(metadata)
+            text = store_of(metadata).read(metadata, 0, 4096).decode(errors="replace")
+            first_line, _, rest = text.partition("\n")
+            name, _, widths = first_line.strip().partition("|")
+            found.dtype = WIDTHS.get(widths.rpartition("|")[2])
+            if name and name != UNNAMED:
+                found.tokenizer = TokenizerRecord(name, None, None, None)
+            if (count := rest.partition("\n")[0].strip()).isdecimal() and len(count) < 18:
+                found.tokens = int(count)
+        return found
+
+    def file_names(self, contents: Contents, plan: ShardPlan) -> list[str]:
+        # Their readers take every .ds below a folder, so splits must not share one.
+        stem = f"{plan.split}/{plan.number:05d}_{plan.split}.ds"
+        return [stem, f"{stem}.index", f"{stem}.metadata"]
+
+    def write(
+        self, contents: Contents, plan: ShardPlan, batches: Iterable[Documents], create: Create
+    ) -> None:
+        data_name, index_name, metadata_name = self.file_names(contents, plan)
+        dtype = np.dtype(contents.dtype).newbyteorder("<")
+        with create(data_name) as data, create(index_name) as index:
+            before = 0
+            for batch in batches:
+                data.write(batch.ids.astype(dtype, copy=False).data)
+                index.write((before + batch.offsets[1:]).astype("<u8").data)
+                before += len(batch.ids)
+        lines = [f"{_loadable_name(contents.tokenizer)}|{dtype.itemsize}", str(plan.tokens)]
+        with create(metadata_name) as metadata:
+            metadata.write("\n".join([*lines, _in_metric(plan.tokens)]).encode())
+
+    def open(self, paths: Sequence[str], dtype: str, index: Boundaries) -> Shard:
+        stat = store_of(paths[1]).stat(paths[1]) if paths[1:] else None
+        return BinaryShard(paths[0], dtype, EndsIndex(paths[1], stat.size) if stat else index)
+
+    def trainer_hint(self, manifest: Manifest, folder: str) -> str:
+        train, width = join(folder, "train"), np.dtype(manifest.dtype).itemsize
+        return (
+            f"nanotron: dataset_folder: {train}\n"
+            f"datatrove: DatatroveFolderDataset({train!r}, seq_len, token_size={width})"
+        )
+
+
+def _loadable_name(record: TokenizerRecord) -> str:
+    """nanotron hands this to transformers, after splitting the line in two at "|"."""
+    known = KNOWN_NAMES.get(record.name or "")
+    name = known.address if known and known.origin == "hub" else record.name or UNNAMED
+    return " ".join(name.replace("|", " ").splitlines())
+
+
+def _in_metric(tokens: int) -> str:
+    power = min(4, (len(str(tokens)) - 1) // 3)
+    return f"{tokens / 1000**power:.3g} {' kMGT'[power].strip()}T"
