@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import tokenmill
 from tests.support import byte_texts, write_jsonl
+from tokenmill.text import characters
 from tokenmill.text.scripts import ScriptShare
 
 pytestmark = pytest.mark.filterwarnings("ignore::tokenmill.TokenmillWarning")
@@ -53,6 +54,13 @@ def test_lines_and_chunks_are_numbered_within_their_record(pack):
     assert sources == [(1, 0, "A"), (1, 2, "A"), (1, 3, "A"), (1, 4, "A"), (3, 0, None)]
     assert dropped(data) == [(1, 1, "too_short"), (2, 0, "empty")]
     assert data.manifest.records == 3
+
+
+def test_a_record_larger_than_a_group_is_cleaned_in_order(pack, monkeypatch):
+    monkeypatch.setattr(characters, "GROUP_CHARS", 50)
+    lines = [line for n in range(40) for line in (f"\u0643 {n}", f"english {n}")]
+    data = pack(["\n".join(lines)], split_lines=True, normalize="urdu", script="Arabic")
+    assert byte_texts(data["train"]) == [f"\u06a9 {n}" for n in range(40)]
 
 
 def test_a_lone_line_is_stripped_like_any_other(pack):

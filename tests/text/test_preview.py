@@ -34,7 +34,7 @@ def test_it_shows_before_and_after_and_writes_nothing(cli, tmp_path):
         "Before     same",
         "Dropped    [duplicate: same as in.jsonl:2]",
         "",
-        'Read       the first 3 records, text from "text"',
+        'Read       3 records, text from "text"',
     ]
     assert os.listdir() == ["in.jsonl"]
 
@@ -74,6 +74,17 @@ def test_a_giant_record_fills_no_screen(cli, tmp_path):
     out = cli("pack", "in.jsonl", "--preview", "--split-lines").out
     assert "and 1,992 more pieces" in out
     assert len(out) < 2000
+
+
+def test_tables_are_read_as_a_run_reads_them(tmp_path):
+    (tmp_path / "a.csv").write_text("Text,score\none,10\ntwo,2\n")
+    (tmp_path / "b.csv").write_text("TEXT,score\nthree,3\nfour,4\n")
+    found = tokenmill.preview(["a.csv", "b.csv"], keep="score>=3", limit=3)
+    assert [(str(record.source), record.after) for record in found.records] == [
+        ("a.csv:2", ["one"]),
+        ("a.csv:3", []),
+        ("b.csv:2", ["three"]),
+    ]
 
 
 def test_it_takes_records_from_python():

@@ -57,7 +57,7 @@ def _total_rows(preview: Preview) -> Iterator[tuple[str, str]]:
     documents = [document for record in preview.records for document in record.documents]
     field = f', text from "{one_line(preview.text_field)}"' if preview.text_field else ""
     tokens = counted(sum(map(len, documents)), "token")
-    yield "Read", f"the first {counted(len(preview.records), 'record')}{field}"
+    yield "Read", f"{counted(len(preview.records), 'record')}{field}"
     yield "Dropped", ", ".join(f"{n:,} {why}" for why, n in preview.dropped.items()) or "nothing"
     yield (
         "Kept",

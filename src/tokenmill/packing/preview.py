@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from tokenmill import drops
+from tokenmill.chat.shapes import detect_kind
 from tokenmill.dataset.document import Document, Pair, Source
 from tokenmill.dataset.dropped import Dropped
-from tokenmill.errors import DataError, TokenmillError, UsageError
+from tokenmill.errors import DataError, UsageError
 from tokenmill.formats.documents import Documents
 from tokenmill.packing.drafts import Drafts
 from tokenmill.packing.job import Job, make_job
@@ -23,7 +24,7 @@ from tokenmill.packing.splits import as_label, assign_splits, require_split_fiel
 from tokenmill.settings import SPLITS, Settings
 from tokenmill.sources.inputs import InputFile, Inputs, find_inputs
 from tokenmill.sources.reading import SAMPLE_BYTES, cut, read, sample_records
-from tokenmill.sources.records import EXCERPT_CHARS, BadRecord, ObjectRecords, Records
+from tokenmill.sources.records import EXCERPT_CHARS, BadRecord, Records
 from tokenmill.text.cleaning import normalizer_for
 from tokenmill.tokenizer import Tokenizer, TokenizerSource, load_tokenizer
 
@@ -95,7 +96,6 @@ def preview(
     with tempfile.TemporaryDirectory(prefix="tokenmill-") as spool:
         found = find_inputs(request.inputs, request.settings, output=request.output, spool=spool)
         job = _job(request, found.files, stand_in)
-        require_split_field(job.settings, sample_records(found.files, job.settings))
         rehearsal = _Rehearsal(job)
         for file, records in _first_records(found.files, job.settings, limit):
             rehearsal.add(file, records)
@@ -109,17 +109,36 @@ def preview(
 
 
 def _job(request: Request, files: Sequence[InputFile], stand_in: Tokenizer) -> Job:
-    tokenizer, settings = load_tokenizer(request.tokenizer), request.settings
-    try:
-        return make_job(files, tokenizer, settings)
-    except TokenmillError as error:
-        if request.tokenizer is not stand_in or settings.template:
-            raise
+    settings = request.settings
+    sample = sample_records(files, settings)
+    require_split_field(settings, sample)
+    if request.tokenizer is stand_in and not (settings.template or settings.text_field):
         # Chats need a template, and the stand-in has none.
-        try:
-            return make_job(files, tokenizer, replace(settings, template="plain"))
-        except TokenmillError:
-            raise error from None
+        is_text = (settings.kind or detect_kind(sample)) == "text"
+        settings = settings if is_text else replace(settings, template="plain")
+    return make_job(files, load_tokenizer(request.tokenizer), settings)
+
+
+class _Head(Records):
+    """A batch up to one of its lines, numbered from the start of its file."""
+
+    def __init__(self, batch: Records, last_line: int, base: int) -> None:
+        self._batch = batch
+        self.lines = batch.lines[batch.lines <= last_line] + base
+        self.last_line = last_line + base
+        self.bad = [b._replace(line=b.line + base) for b in batch.bad if b.line <= last_line]
+
+    def values(self) -> list[Any]:
+        return self._batch.values()[: len(self)]
+
+    def record(self, position: int) -> Any:
+        return self._batch.record(position)
+
+    def field(self, name: str) -> list[Any]:
+        return self._batch.field(name)[: len(self)]
+
+    def texts(self, name: str | None) -> list[Any]:
+        return self._batch.texts(name)[: len(self)]
 
 
 def _first_records(
@@ -132,16 +151,10 @@ def _first_records(
             last_line = 0
             for records in read(chunk, settings):
                 last_line = records.last_line
-                lines = sorted([*records.lines.tolist(), *(bad.line for bad in records.bad)])[
-                    :limit
-                ]
-                if not lines:
-                    continue
-                good = records.lines[records.lines <= lines[-1]] + base
-                bad = [b._replace(line=b.line + base) for b in records.bad if b.line <= lines[-1]]
-                values = records.values()[: len(good)]
-                yield file, ObjectRecords(values, good, last_line=lines[-1] + base, bad=bad)
-                if not (limit := limit - len(lines)):
+                lines = sorted([*records.lines.tolist(), *(bad.line for bad in records.bad)])
+                if lines:
+                    yield file, _Head(records, lines[:limit][-1], base)
+                if (limit := limit - len(lines)) <= 0:
                     return
             base += last_line
 

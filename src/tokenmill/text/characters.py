@@ -1,19 +1,26 @@
 """Ask one question of every character of a long text, at NumPy's speed."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 # Small enough for a block's code points to stay in the processor's cache.
 BLOCK_CHARS = 1 << 16
+GROUP_CHARS = 1 << 21
 _UNKNOWN = 255
 
 
 def code_points(text: str) -> NDArray[np.uint32]:
     # Lone surrogates are reported later, with their file and line.
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def in_groups(texts: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Yield neighbours that are worth joining: the lines of a giant record are too many to copy."""
+    size = max(1, len(texts) * GROUP_CHARS // max(1, sum(map(len, texts))))
+    return (texts[start : start + size] for start in range(0, len(texts), size))
 
 
 def is_much_ascii(texts: Sequence[str]) -> bool:

@@ -9,11 +9,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import chain
 
 from tokenmill.errors import UsageError, listing
 from tokenmill.settings import Settings
 from tokenmill.text import rewriting
-from tokenmill.text.characters import is_much_ascii
+from tokenmill.text.characters import in_groups, is_much_ascii
 from tokenmill.text.composing import compose
 from tokenmill.text.profiles import PROFILES, Profile
 from tokenmill.text.rewriting import TATWEEL, ZWNJ, Step
@@ -73,6 +74,9 @@ class Normalizer:
         )
 
     def each(self, texts: Sequence[str]) -> list[str]:
+        return list(chain.from_iterable(map(self._group, in_groups(texts))))
+
+    def _group(self, texts: Sequence[str]) -> list[str]:
         results = list(texts)
         if self._changes_ascii or not is_much_ascii(texts):
             return self._together(results)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tokenmill.arrays import offsets_of
 from tokenmill.errors import UsageError
-from tokenmill.text.characters import CharacterTable, is_much_ascii
+from tokenmill.text.characters import CharacterTable, in_groups, is_much_ascii
 
 # Names, some from ISO 15924, that people use and Unicode's script property lacks.
 _ALIASES = {
@@ -35,6 +35,9 @@ class ScriptShare:
 
     def __call__(self, texts: Sequence[str]) -> NDArray[np.float64]:
         """Return NaN for a text with no letters."""
+        return np.concatenate([np.empty(0), *map(self._group, in_groups(texts))])
+
+    def _group(self, texts: Sequence[str]) -> NDArray[np.float64]:
         if not is_much_ascii(texts):
             return self._counted(texts)
         is_ascii = np.fromiter(map(str.isascii, texts), np.bool_, len(texts))
