@@ -1,6 +1,7 @@
 """One stored document, and where it came from."""
 
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tokenmill.arrays import Flags, Ids
@@ -47,6 +48,14 @@ class Document:
         # Not on import: PyTorch may be loaded later, and a spawned worker starts afresh.
         register_with_torch(Document)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Each document from a worker brings a copy of the tokenizer, megabytes to keep and parse.
+        if tokenizer := state["tokenizer"]:
+            files = tuple(tokenizer.files.items())
+            state = state | {"tokenizer": _shared_tokenizer(type(tokenizer), tokenizer.name, files)}
+        self.__dict__.update(state)
+        self.__post_init__()
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -78,3 +87,10 @@ class Document:
         if self.pair:
             found["pair"] = {part: ids.tolist() for part, ids in self.pair._asdict().items()}
         return found
+
+
+@lru_cache(maxsize=4)
+def _shared_tokenizer(
+    family: type[Tokenizer], name: str, files: tuple[tuple[str, bytes], ...]
+) -> Tokenizer:
+    return family(name, dict(files))
