@@ -9,10 +9,11 @@ from tokenmill import dataset
 from tokenmill.errors import UsageError, listing
 from tokenmill.inspector import flores
 from tokenmill.inspector.candidates import Candidates, Tokenizers
-from tokenmill.inspector.corpus import FileCorpus, StoredCorpus
+from tokenmill.inspector.corpus import FileCorpus
 from tokenmill.inspector.on_corpus import DEFAULT_SAMPLE_BYTES, CorpusComparison, compare_on_corpus
 from tokenmill.inspector.on_parallel import ParallelComparison, compare_on_parallel
 from tokenmill.inspector.parallel_text import ParallelText
+from tokenmill.inspector.stored import StoredCorpus
 from tokenmill.inspector.words import DEFAULT_THRESHOLD, check_threshold
 from tokenmill.manifest import MANIFEST
 from tokenmill.reporting import Reporter

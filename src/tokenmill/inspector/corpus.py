@@ -1,13 +1,14 @@
-"""The texts of a corpus or of a stored dataset: all of them, or a seeded part to estimate from."""
+"""The texts in some input files: all of them, or a seeded part to estimate from."""
 
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import NamedTuple
 
-from tokenmill.dataset import Dataset, Document
-from tokenmill.errors import DataError, UsageError, listing
+from tokenmill.chat.shapes import detect_kind
+from tokenmill.errors import DataError, listing
+from tokenmill.inspector.sampling import Batch
+from tokenmill.inspector.turns import read_turns
 from tokenmill.packing.splits import as_label
 from tokenmill.reporting import Reporter
 from tokenmill.settings import Settings
@@ -16,7 +17,6 @@ from tokenmill.sources.chunks import BATCH_BYTES, Chunk
 from tokenmill.sources.inputs import InputFile
 from tokenmill.sources.reading import cut, read, sample_records
 from tokenmill.sources.records import Records
-from tokenmill.storage import shown
 from tokenmill.text.cleaning import read_texts
 
 # A sample is drawn from the whole input up to this many times its size, and beyond that from
@@ -24,14 +24,6 @@ from tokenmill.text.cleaning import read_texts
 READ_FACTOR = 25
 WINDOWS = 200
 MAX_CHUNKS = 50_000
-LOW_BYTES_PER_TOKEN = 3
-
-
-class Batch(NamedTuple):
-    texts: list[str]
-    categories: list[str | None]
-    weight: float
-    """How many documents of the corpus each of these stands for."""
 
 
 class FileCorpus:
@@ -49,9 +41,12 @@ class FileCorpus:
                 f'None of the first records has the field "{named}" that --category-field names.',
                 f"They have: {listing(present, 20) or 'no fields'}.",
             )
+        kind = settings.kind or ("text" if settings.text_field else detect_kind(sample))
+        if kind == "text" and not settings.text_field:
+            settings = replace(settings, text_field=fields.find_text_field(sample))
         self._settings = replace(
             settings,
-            text_field=settings.text_field or fields.find_text_field(sample),
+            kind=kind,
             category_field=named or fields.find_named_field(sample, fields.CATEGORY_NAMES),
         )
 
@@ -76,7 +71,10 @@ class FileCorpus:
     def _texts(
         self, records: Records, chunk: Chunk, size: int
     ) -> tuple[list[str], list[str | None]]:
-        pieces = read_texts(records, self._settings.text_field)
+        if (kind := self._settings.kind) in ("chat", "preference"):
+            pieces = read_turns(records, kind)
+        else:
+            pieces = read_texts(records, self._settings.text_field)
         problems = [(bad.line, bad.problem, bad.remedy) for bad in records.bad]
         problems += [(int(records.lines[d.record]), d.detail, d.remedy) for d in pieces.dropped]
         field = self._settings.category_field
@@ -87,7 +85,8 @@ class FileCorpus:
                 problems.append((int(records.lines[record]), *problem))
             elif text and not text.isspace():
                 texts.append(text)
-                categories.append(as_label(labels[record]) or chunk.file.category)
+                label = as_label(labels[record])
+                categories.append(_printable(label) if label else chunk.file.category)
         if problems and self._settings.on_error == "stop":
             line, what, remedy = min(problems)
             raise DataError(
@@ -102,6 +101,10 @@ class FileCorpus:
         earlier = islice(cut(chunk.file, self._settings, size), chunk.number)
         lines = ((records.last_line for records in read(each, self._settings)) for each in earlier)
         return sum(max(ends, default=0) for ends in lines)
+
+
+def _printable(label: str) -> str:
+    return label if label.isascii() else label.encode(errors="backslashreplace").decode()
 
 
 def _fault(text: str, limit: int) -> tuple[str, str] | None:
@@ -134,54 +137,3 @@ class _Windows:
         """Return 0 if a range touches no window, and else one over the chance that it does."""
         reach = stop - start + self.width
         return max(1.0, self.step / reach) if (stop - self.offset) % self.step < reach else 0.0
-
-
-class StoredCorpus:
-    """Decodes a dataset's documents, without their special tokens."""
-
-    skipped = 0
-
-    def __init__(self, dataset: Dataset) -> None:
-        self.name = shown(dataset.path)
-        if dataset.tokenizer is None:
-            raise UsageError(
-                f"{self.name} does not say which tokenizer made it, so it cannot be decoded.",
-                "In Python, compare tokenmill.open(path, tokenizer=...).",
-            )
-        self._splits = list(dataset.values())
-        self._tokenizer = dataset.tokenizer
-
-    def batches(self, sample: int | None, seed: int, reporter: Reporter) -> Iterator[Batch]:
-        total = sum(split.tokens for split in self._splits)
-        wanted = total if sample is None else sample // LOW_BYTES_PER_TOKEN + 1
-        reporter.stage("Decoding", min(total, wanted), "tokens")
-        if wanted >= total:
-            documents, weight = (document for split in self._splits for document in split), 1.0
-        else:
-            chosen = [replace(d, ids=d.ids[:wanted]) for d in self._some(wanted / total, seed)]
-            documents, weight = (d for d in chosen), total / max(1, sum(map(len, chosen)))
-        while group := list(islice(documents, 256)):
-            texts = {place: self._text(document) for place, document in enumerate(group)}
-            kept = [place for place, text in texts.items() if text and not text.isspace()]
-            sources = (group[place].source for place in kept)
-            categories = [source.category if source else None for source in sources]
-            yield Batch([texts[place] for place in kept], categories, weight)
-            reporter.advance(sum(map(len, group)))
-
-    def _text(self, document: Document) -> str:
-        is_special = self._tokenizer.is_control.take(document.ids, mode="clip")
-        is_special &= document.ids.astype("int64") < self._tokenizer.vocab_size
-        return self._tokenizer.decode(document.ids[~is_special])
-
-    def _some(self, share: float, seed: int) -> Iterator[Document]:
-        """Yield short runs of neighbours, which cost far less to read than single documents."""
-        generator = random.Random(seed)
-        count = sum(map(len, self._splits))
-        run = max(1, int(count * share) // 1000)
-        starts = [range(0, len(split), run) for split in self._splits]
-        runs = sum(map(len, starts))
-        for number in sorted(generator.sample(range(runs), max(1, round(runs * share)))):
-            for split, firsts in zip(self._splits, starts, strict=True):
-                if 0 <= number < len(firsts):
-                    yield from split[firsts[number] : firsts[number] + run]
-                number -= len(firsts)

@@ -9,17 +9,20 @@ import numpy as np
 from tokenmill.errors import DataError
 from tokenmill.inspector.candidates import Candidates, Standing, Verdict, judge
 from tokenmill.inspector.comparison import Comparison, Row
-from tokenmill.inspector.corpus import FileCorpus, StoredCorpus
+from tokenmill.inspector.corpus import FileCorpus
 from tokenmill.inspector.meter import Detail, Meter, read_closely
 from tokenmill.inspector.metrics import RENYI_ALPHA, Counts, renyi_efficiency
 from tokenmill.inspector.sampling import Grouped, Sample
+from tokenmill.inspector.stored import StoredCorpus
 from tokenmill.reporting import Reporter
 from tokenmill.settings import Settings
 from tokenmill.tokenizer import Tokenizer
 
 DEFAULT_SAMPLE_BYTES = 10_000_000
 # Split characters, round trips and fragmented words come from a random part of this size.
-DETAIL_BYTES = 500_000
+DETAIL_BYTES = 2_000_000
+MAX_DETAIL_DOCUMENTS = 10_000
+MAX_DETAIL_CHARS = 200_000
 LISTED_WORDS = 50
 NO_CATEGORY = "(none)"
 
@@ -92,15 +95,17 @@ def compare_on_corpus(
             pass
         tally = _Tally(candidates, settings, sample.size)
         reporter.stage("Encoding", sample.size, "bytes")
-        for grouped in sample.groups(4 * DETAIL_BYTES):
+        for grouped in sample.groups(DETAIL_BYTES, MAX_DETAIL_DOCUMENTS):
             reporter.advance(tally.add(grouped))
     if not sample.size:
         skipped = f" ({corpus.skipped:,} bad records were skipped)" if corpus.skipped else ""
         raise DataError(f"{corpus.name} holds no text{skipped}.", "Check --text-field.")
     if corpus.skipped:
         reporter.warn(f"Bad records left out of the comparison: {corpus.skipped:,}.")
-    part = next(sample.groups(DETAIL_BYTES))
-    part = {category: [text[:DETAIL_BYTES] for text in texts] for category, texts in part.items()}
+    part = {
+        category: [text[:MAX_DETAIL_CHARS] for text in texts]
+        for category, texts in next(sample.groups(DETAIL_BYTES, MAX_DETAIL_DOCUMENTS)).items()
+    }
 
     def rows_of(name: str, tokenizer: Tokenizer) -> list[Row]:
         return _rows(name, tally.meters[name], tally.counts[name], sample, part, threshold)
@@ -128,18 +133,23 @@ def _rows(
     """Return a tokenizer's overall row, and then those of its categories."""
     detail, details, words = read_closely(meter, part, threshold)
 
+    everything = sum(counts.values(), Counts())
+
+    def estimate(category: str | None) -> float:
+        # Tokens per byte vary far less within a category than the documents' lengths do.
+        seen = counts.get(category, everything)
+        return seen.tokens * sample.total_bytes[category] / seen.bytes
+
     def row(category: str | None, members: list[str | None], detail: Detail) -> Row:
         found = sum((counts.get(member, Counts()) for member in members), Counts())
         total_bytes = sum(sample.total_bytes[member] for member in members)
-        # Tokens per byte vary far less between documents than their lengths do.
-        estimate = round(found.tokens * total_bytes / found.bytes) if found.bytes else None
         is_lossless = not found.unknown_tokens and detail.lossless == detail.documents
         return {
             "tokenizer": name,
             "category": category,
             "documents": found.documents,
             **found.to_json(),
-            "estimated_tokens": estimate,
+            "estimated_tokens": round(sum(map(estimate, members))) if found.bytes else None,
             "estimated_documents": round(sum(sample.total_documents[m] for m in members)),
             "estimated_bytes": round(total_bytes),
             **detail.to_json(),

@@ -4,15 +4,20 @@ import heapq
 import random
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TypeAlias
-
-from tokenmill.inspector.corpus import Batch
+from typing import NamedTuple, TypeAlias
 
 MAX_CATEGORIES = 200
 OTHER_CATEGORIES = "(other)"
 
 Grouped: TypeAlias = dict[str | None, list[str]]
 """Texts by category."""
+
+
+class Batch(NamedTuple):
+    texts: list[str]
+    categories: list[str | None]
+    weight: float
+    """How many documents of the corpus each of these stands for."""
 
 
 class Sample:
@@ -31,7 +36,8 @@ class Sample:
         """Take in some texts, and return them by category."""
         self.is_whole &= batch.weight == 1
         grouped: Grouped = defaultdict(list)
-        for text, category in zip(batch.texts, batch.categories, strict=True):
+        for text, label in zip(batch.texts, batch.categories, strict=True):
+            category = label or None
             if category not in self.total_bytes and len(self.total_bytes) >= MAX_CATEGORIES:
                 category = OTHER_CATEGORIES
             size = len(text) if text.isascii() else len(text.encode())
@@ -42,16 +48,16 @@ class Sample:
                 self._keep(key, size, text, category)
         return grouped
 
-    def groups(self, size: int) -> Iterator[Grouped]:
-        """Yield the sample in parts of about `size` bytes, each a random sample itself."""
+    def groups(self, size: int, documents: int) -> Iterator[Grouped]:
+        """Yield the sample in parts up to either limit, each a random sample itself."""
         grouped: Grouped = defaultdict(list)
-        held = 0
+        held = count = 0
         for _, length, text, category in sorted(self._heap, reverse=True):
             grouped[category or None].append(text)
-            held += length
-            if held >= size:
+            held, count = held + length, count + 1
+            if held >= size or count >= documents:
                 yield grouped
-                grouped, held = defaultdict(list), 0
+                grouped, held, count = defaultdict(list), 0, 0
         if grouped:
             yield grouped
 

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import regex
-from numpy.typing import NDArray
 
 from tokenmill.arrays import Flags, Ints
 from tokenmill.errors import UsageError
+from tokenmill.text.characters import CharacterTable
 from tokenmill.tokenizer import Aligned
-from tokenmill.tokenizer.spans import code_points
 
 DEFAULT_THRESHOLD = 3
 MAX_THRESHOLD = 10
 
-_UNSEEN, _OTHER, _SPACED, _UNSPACED = range(4)
+_OTHER, _SPACED, _UNSPACED = range(3)
 _IN_WORDS = regex.compile(r"[\p{L}\p{M}\p{Nd}\u200c]")
 # Scripts that put no space between words, and the kana marks that Unicode gives no script.
 _WITHOUT_SPACES = regex.compile(
@@ -23,8 +22,6 @@ _WITHOUT_SPACES = regex.compile(
     r"\p{Javanese}\p{Balinese}\p{Tai_Tham}\p{New_Tai_Lue}\u3099\u309a\u30fc\uff70\uff9e\uff9f]"
 )
 _VARIATION_SELECTOR = regex.compile(r"\p{Variation_Selector}")
-# Filled in as characters turn up: classifying all of Unicode would take longer than most runs.
-_classes = np.zeros(0x110000, np.uint8)
 
 
 @dataclass(frozen=True)
@@ -76,15 +73,10 @@ def _overlaps(starts: Ints, ends: Ints, other_starts: Ints, other_ends: Ints) ->
     return begun - np.sort(other_ends).searchsorted(starts, side="right")
 
 
-def _classify(text: str) -> NDArray[np.uint8]:
-    codes = code_points(text)
-    classes = _classes.take(codes)
-    if classes.all():
-        return classes
-    for code in np.flatnonzero(np.bincount(codes[classes == _UNSEEN])).tolist():
-        character = chr(code)
-        if not _IN_WORDS.match(character) or _VARIATION_SELECTOR.match(character):
-            _classes[code] = _OTHER
-        else:
-            _classes[code] = _UNSPACED if _WITHOUT_SPACES.match(character) else _SPACED
-    return _classes.take(codes)
+def _class_of(character: str) -> int:
+    if not _IN_WORDS.match(character) or _VARIATION_SELECTOR.match(character):
+        return _OTHER
+    return _UNSPACED if _WITHOUT_SPACES.match(character) else _SPACED
+
+
+_classify = CharacterTable(_class_of).of_text
