@@ -50,7 +50,8 @@ class Document:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Each document from a worker brings a copy of the tokenizer, megabytes to keep and parse.
-        if tokenizer := state["tokenizer"]:
+        tokenizer: Tokenizer | None = state["tokenizer"]
+        if tokenizer:
             files = tuple(tokenizer.files.items())
             state = state | {"tokenizer": _shared_tokenizer(type(tokenizer), tokenizer.name, files)}
         self.__dict__.update(state)
