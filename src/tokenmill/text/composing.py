@@ -25,6 +25,7 @@ _SHORT_CHARS = 256
 # Three code points of 21 bits make one key.
 _KEY_CHARS = 3
 _CODE_MASK = (1 << 21) - 1
+_SETTLED, _MAY_MOVE, _MAY_CHANGE = range(3)
 _SPACE = re.compile(r"[\0\n ]")
 
 
@@ -64,7 +65,14 @@ def _stretches_that_may_change(form: Form, text: str) -> Iterator[tuple[int, int
 def _suspects(form: Form, text: str) -> tuple[Ints, Ints]:
     """Find the sequences, each a character and the unsettled ones after it, that may change."""
     codes = code_points(text)
-    places = np.flatnonzero(_unsettled(form).of_codes(codes).view(np.bool_))
+    kinds = _kinds(form).of_codes(codes)
+    is_unsettled = kinds != _SETTLED
+    # Most marks stand alone, with no other to be sorted against.
+    matters = kinds == _MAY_CHANGE
+    in_pair = is_unsettled[1:] & is_unsettled[:-1]
+    matters[1:] |= in_pair
+    matters[:-1] |= in_pair
+    places = np.flatnonzero(matters)
     if not len(places):
         return places, places
     is_apart = np.diff(places) > 1
@@ -90,11 +98,13 @@ def _changes(form: Form, key: int) -> bool:
 
 
 @cache
-def _unsettled(form: Form) -> CharacterTable:
-    """Characters that may change, move, or join the one before them (Unicode annex 15)."""
+def _kinds(form: Form) -> CharacterTable:
+    """Which characters may change or join the one before them, and which may move (UAX 15)."""
     # `unicodedata` keeps the quick check to itself. Unassigned ones may be newer than `regex`.
-    pattern = regex.compile(rf"[\P{{{form}_QC=Y}}\P{{ccc=0}}\p{{Cn}}]")
-    return CharacterTable(lambda character: bool(pattern.match(character)))
+    changes, moves = regex.compile(rf"\P{{{form}_QC=Y}}|\p{{Cn}}"), regex.compile(r"\P{ccc=0}")
+    return CharacterTable(
+        lambda c: _MAY_CHANGE if changes.match(c) else _MAY_MOVE if moves.match(c) else _SETTLED
+    )
 
 
 def _with_sorted_marks(form: Form, text: str) -> str:
