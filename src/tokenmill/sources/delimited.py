@@ -58,6 +58,7 @@ class TableRecords(Records):
 def cut_table(file: InputFile, layout: Layout, settings: Settings, size: int) -> Iterator[Chunk]:
     head = _whole_lines(head_of(file, layout, JUDGED_BYTES))
     dialect = find_dialect(file.name, head, settings, tabs=layout.type == "tsv")
+    dialect = replace(dialect, crlf=head.partition("\n")[0].endswith("\r"))
     if dialect.separator == "\t" or (dialect.separator == NO_SEPARATOR and layout.type == "tsv"):
         quoted = _from_first_quote(file, layout)
         dialect = with_quoting(dialect, _whole_lines(quoted), is_all=len(quoted) < JUDGED_BYTES)
@@ -120,7 +121,7 @@ def read_table(chunk: Chunk, settings: Settings) -> Iterator[Records]:
     if not chunk.data:
         return
     before, dialect = chunk.place
-    source = _Lines(chunk.data, 0 if before else dialect.lines_above)
+    source = _Lines(chunk.data, 0 if before else dialect.lines_above, crlf=dialect.crlf)
     reader = dialect.reader(source)
     rows: list[list[str]] = []
     lines: list[int] = []
@@ -155,8 +156,8 @@ def read_table(chunk: Chunk, settings: Settings) -> Iterator[Records]:
 class _Lines:
     """Gives `csv` its lines, and notes how far it has read and what did not decode."""
 
-    def __init__(self, data: bytes, skip: int) -> None:
-        self._stream = io.BytesIO(data)
+    def __init__(self, data: bytes, skip: int, *, crlf: bool) -> None:
+        self._stream, self._crlf = io.BytesIO(data), crlf
         self.position = sum(len(self._stream.readline()) for _ in range(skip))
         self.line = skip
         self.failure: BadRecord | None = None
@@ -167,8 +168,7 @@ class _Lines:
             self.line += 1
             line = line.removeprefix(codecs.BOM_UTF8)
             try:
-                # A line break within a field is the same however the file was saved.
-                yield line.decode().replace("\r\n", "\n")
+                yield line.decode().replace("\r\n", "\n") if self._crlf else line.decode()
             except UnicodeDecodeError as error:
                 self.failure = self.failure or not_utf8(self.line, error)
                 yield line.decode(errors="replace")

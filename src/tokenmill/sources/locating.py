@@ -49,17 +49,17 @@ def expand(name: str, output: str | None) -> Expansion:
     ours = join(absolute(output, resolve=True), "") if output else None
     if ours and absolute(root, resolve=True).rstrip("/").startswith(ours):
         ours = None  # The user keeps this input in a folder below the output's.
-    files: dict[str, FileStat] = {}
-    passed: dict[str, None] = {}
+    found: dict[str, FileStat] = {}
+    unwanted: dict[str, str] = {}
     for match in matches:
-        for path, stat, unwanted in _below(match):
+        for path, stat, label in _below(match, root):
+            found[path] = stat
             if ours and absolute(path, resolve=True).startswith(ours):
-                unwanted = join(os.path.relpath(ours) if not is_url(ours) else ours, "")
-            if unwanted or _is_special(path, stat):
-                passed[shown(unwanted or path)] = None
-                files.pop(path, None)
-            else:
-                files[path] = stat
+                label = join(ours if is_url(ours) else os.path.relpath(ours), "")
+            if label or _is_special(path, stat):
+                unwanted[path] = shown(label or path)
+    files = {path: stat for path, stat in found.items() if path not in unwanted}
+    passed = dict.fromkeys(unwanted.values())
     if not files:
         which = f" (passed over: {listing(passed)})" if passed else ""
         raise DataError(
@@ -88,11 +88,11 @@ def _matches(pattern: str) -> tuple[str, list[str]]:
     return root or ".", matches
 
 
-def _below(match: str) -> Iterator[tuple[str, FileStat, str | None]]:
+def _below(match: str, root: str) -> Iterator[tuple[str, FileStat, str | None]]:
     """Yield the files at or below a path, each with what to report if it is not data."""
     store = store_of(match)
     if stat := store.stat(match):
-        yield match, stat, match if not_data(os.path.basename(match)) else None
+        yield match, stat, match if not_data(match.removeprefix(join(root, ""))) else None
         return
     if not store.is_folder(match):
         yield match, FileStat(0, ""), None

@@ -79,6 +79,11 @@ def _text_type(
         if is_sure or named == "jsonl":
             return found
     if named in ("jsonl", "csv", "tsv"):
+        if text.startswith("```"):
+            raise DataError(
+                f"{file.name}:1: the data is inside a Markdown code fence.",
+                "Remove the lines with ``` above and below it.",
+            )
         return named
     if named in ("parquet", "arrow"):
         raise DataError(

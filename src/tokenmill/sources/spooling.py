@@ -47,7 +47,7 @@ def rows_of(source: Any) -> Iterable[Any]:
         names = list(map(str, source.columns))
         return (dict(zip(names, row, strict=True)) for row in source.itertuples(False, None))
     if hasattr(source, "iter_rows"):
-        return iter(source.iter_rows(named=True))
+        return (row for row in source.iter_rows(named=True))
     if getattr(source, "format", None) and hasattr(source, "iter") and not source.format["type"]:
         batches = source.iter(TABLE_ROWS)
         return (
@@ -55,7 +55,8 @@ def rows_of(source: Any) -> Iterable[Any]:
             for batch in batches
             for row in zip(*batch.values(), strict=True)
         )
-    return iter(source)
+    rows: Iterable[Any] = source
+    return rows
 
 
 def _json_lines(records: Iterable[Any]) -> Iterator[bytes]:

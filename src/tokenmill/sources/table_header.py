@@ -18,12 +18,13 @@ SEPARATORS = ",\t;|"
 # A file of one column has no separator, and the commas in it are text.
 NO_SEPARATOR = "\ud800"
 MAX_TITLE_ROWS = 20
+MAX_RIVAL_ROWS = 4
 JUDGED_ROWS = 100
 
 _CHAT_NAMES = ("prompt", "completion", "response", "instruction", "input", "output", "messages")
 _USUAL_NAMES = {*TEXT_NAMES, *ID_NAMES, *_CHAT_NAMES, "category", "chosen", "rejected", "system"}
 _NUMBERED = re.compile(r"column\d+")
-_NOT_A_NAME = re.compile(r"(?s)[-+\d.,:/ ]+|.{65,}|.*[.!?:。۔؟।]|(\S+\s+){5}.*")
+_NOT_A_NAME = re.compile(r"(?s)[-+\d.,:/ ]+|#.*[:=].*|.{65,}|.*[.!?:。۔؟।]|(\S+\s+){5}.*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,8 @@ class Dialect:
     """As it is written; empty if there is none."""
     lines_above: int = 0
     """The lines of the title and the header."""
+    crlf: bool = False
+    """Whether the file's own line ends are CRLF, so that those in its fields may be too."""
 
     def reader(self, lines: Iterable[str], *, strict: bool = True) -> Any:
         # The limit belongs to the process. Records have one of their own.
@@ -81,7 +84,7 @@ def find_dialect(name: str, head: str, settings: Settings, *, tabs: bool) -> Dia
     if first is None or _NUMBERED.fullmatch(settings.text_field or "") or not _is_header(first):
         columns = tuple(f"column{number + 1}" for number in range(width))
         return Dialect(separator, columns=columns, lines_above=skipped)
-    if any(" " in cell for cell in first.names) and not _mentions_usual_name(first):
+    if _may_be_data(first, rows):
         raise DataError(
             f"{name}:{first.last_line}: it is not clear whether this row is a header "
             f"({listing(first.names)}).",
@@ -148,12 +151,28 @@ def _named_headers(tables: dict[str, list[_Row]], settings: Settings) -> list[tu
             if _holds_text(row, settings)
             and (place == 0 or len(row.cells) >= width)
             and (_is_header(row) or (place == 0 and settings.text_field in row.cells))
-            # A title has gaps or is not made of names; a full row of names above is the header.
-            and not any(len(r.names) >= len(row.cells) and _is_header(r) for r in rows[:place])
+            and _is_title(rows[:place], row, settings)
         ]
         if headers:
             found.append((separator, max(headers, key=lambda row: len(row.names))))
     return found
+
+
+def _is_title(above: Sequence[_Row], row: _Row, settings: Settings) -> bool:
+    """A full row of names is itself the header, unless a later one has the better claim."""
+    rivals = [r for r in above if len(r.names) >= len(row.cells) and _is_header(r)]
+    is_set_apart = bool(above) and row.last_line > above[-1].last_line + 1
+    is_named = settings.text_field in row.cells or _USUAL_NAMES.issuperset(row.cells[1:] or [""])
+    return not rivals or (len(above) <= MAX_RIVAL_ROWS and (is_set_apart or is_named))
+
+
+def _may_be_data(first: _Row, rows: Sequence[_Row]) -> bool:
+    """Whether a row of unusual names could be a record, or group names above the real ones."""
+    if any(" " in cell for cell in first.names) and not _mentions_usual_name(first):
+        return True
+    second, *rest = [row for row in rows if row.last_line > first.last_line] or [first]
+    is_names = len(second.names) > 1 and all(name.isidentifier() for name in second.names)
+    return is_names and bool(rest) and not any(map(_is_header, rest))
 
 
 def _below_title(rows: Sequence[_Row], width: int) -> _Row | None:
