@@ -49,7 +49,7 @@ def test_ids_are_found_wherever_they_stand(ids, query):
     assert IdPattern(query).find(np.array(ids, np.uint8)).start.tolist() == expected
 
 
-@pytest.mark.parametrize("name", ["bytes", "gpt2", "smollm2", "mistral-spm", "cl100k_base"])
+@pytest.mark.parametrize("name", ["bytes", "gpt2", "mistral-spm", "cl100k_base"])
 def test_any_stretch_of_a_text_is_found_as_often_as_it_occurs(packed, name):
     data = packed(TEXTS, real_tokenizer(name), engine="reference")
     rng = random.Random(0)

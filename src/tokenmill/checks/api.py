@@ -42,6 +42,7 @@ def check(
     chosen = None if tokenizer is None else load_tokenizer(tokenizer)
     subjects: list[Subject] = []
     findings: list[Finding] = []
+    first_names: dict[frozenset[str], str] = {}
     for path in paths:
         if isinstance(path, Dataset):
             subjects.append(Subject(path, shown(path.path), chosen))
@@ -49,7 +50,10 @@ def check(
         name = os.fspath(path)
         try:
             opened = datasets.open(name, tokenizer=chosen, **options)
-            subjects.append(Subject(opened, shown(name), chosen))
+            subject = Subject(opened, shown(name), chosen)
+            # A shell's pattern names a shard once for each of its files.
+            if first_names.setdefault(subject.shard_files, name) == name:
+                subjects.append(subject)
         except DataError as error:
             findings.append(replace(cannot_open(name, error), dataset=shown(name)))
         except OSError as error:

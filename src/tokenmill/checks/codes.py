@@ -39,7 +39,8 @@ CODES: dict[str, Code] = {
         "error", "An id is not in the vocabulary.",
         "Name the tokenizer that made the data. If this is the one, tokenize again."),
     "wrong-tokenizer": Code(
-        "error", "Decoded text encodes to other ids far more often than is usual.",
+        "error", "Decoded text encodes to other ids far more often than is usual. "
+        "Below 5% of tokens, or from a shortened vocabulary, this is a warning.",
         "Name the tokenizer that made the data, and make sure that the model uses it."),
     "missing-eos": Code(
         "warning", "A document does not end in EOS.",

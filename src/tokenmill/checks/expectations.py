@@ -25,6 +25,7 @@ class Sampled(NamedTuple):
     name: str
     head: Ids
     last: int
+    length: int
 
 
 def sample_documents(tasks: Sequence[Stretch]) -> list[Sampled]:
@@ -48,7 +49,7 @@ def _read(stretch: Stretch) -> Iterator[Sampled]:
     for row, ids in enumerate(np.split(batch.documents.ids, batch.documents.offsets[1:-1])):
         if len(ids):
             name = f"{stretch.split}:{batch.first + row}"
-            yield Sampled(name, ids[:SAMPLE_HEAD_TOKENS].copy(), int(ids[-1]))
+            yield Sampled(name, ids[:SAMPLE_HEAD_TOKENS].copy(), int(ids[-1]), len(ids))
 
 
 @dataclass(frozen=True)
@@ -62,41 +63,52 @@ class Expected:
     """What begins and ends a document, if anything does."""
     needs_bos: bool
     needs_eos: bool
+    are_windows: bool
+    """Whether what is read as documents is a stream of tokens cut to one length."""
 
     def is_control(self, ids: Ids) -> Flags:
         return np.isin(ids, self.special_ids[self.special_ids != self.unk])
 
 
 def expect(
-    manifest: Manifest, tokenizer: Tokenizer | None, sample: Sequence[Sampled], *, trusted: bool
+    manifest: Manifest,
+    tokenizer: Tokenizer | None,
+    sample: Sequence[Sampled],
+    *,
+    trusted: bool,
+    is_unbounded: bool,
 ) -> Expected:
     """Work out the expectations; `trusted` is whether the manifest records what was asked for."""
-    record = manifest.tokenizer
+    record, is_text = manifest.tokenizer, manifest.kind == "text"
     special = set(tokenizer.special_tokens.values()) if tokenizer else set()
     unk = tokenizer.unk_id if tokenizer else None
-    bos, eos, needs_bos, needs_eos = (
-        record.bos_id,
-        record.eos_id,
-        record.bos_added,
-        record.eos_added,
+    leading = record.bos_id if record.bos_added else None
+    trailing = record.eos_id if record.eos_added else None
+    are_windows = False
+    if is_text and not trusted:
+        known = (special | {record.bos_id, record.eos_id}) - {unk} if tokenizer else None
+        leading = _first(leading, _usual([int(each.head[0]) for each in sample], sample, known))
+        trailing = _first(trailing, _usual([each.last for each in sample], sample, known))
+        alike = max(Counter(each.length for each in sample).values(), default=0)
+        are_alike = alike >= max(4, len(sample) - 1) and leading is None and trailing is None
+        are_windows = is_unbounded or are_alike
+    is_framed = is_text and not are_windows
+    # Something has to stand between documents, and one of the two is enough.
+    needs_eos = trailing is not None or (leading is None and not trusted)
+    bos = _first(leading, tokenizer.bos_id if tokenizer else None, record.bos_id)
+    eos = _first(trailing, tokenizer.eos_id if tokenizer else None, record.eos_id)
+    if tokenizer is None and is_text:
+        special = {token for token in (bos, eos) if token is not None}
+    return Expected(
+        tokenizer.vocab_size if tokenizer else record.vocab_size or HIGHEST_VOCABULARY,
+        np.array(sorted(special if unk is None else special | {unk}), np.int64),
+        unk,
+        bos,
+        eos,
+        needs_bos=is_framed and leading is not None,
+        needs_eos=is_framed and needs_eos,
+        are_windows=are_windows,
     )
-    if not trusted:
-        known = (special | {bos, eos}) - {unk} if tokenizer else None
-        leading = _usual([int(each.head[0]) for each in sample], sample, known)
-        trailing = _usual([each.last for each in sample], sample, known)
-        if tokenizer:
-            bos, eos = _first(tokenizer.bos_id, bos), _first(tokenizer.eos_id, eos)
-        bos, eos = _first(leading, bos), _first(trailing, eos)
-        # Something has to stand between documents, and one of the two is enough.
-        needs_bos, needs_eos = leading is not None, trailing is not None or leading is None
-    if manifest.kind != "text":
-        bos = tokenizer.bos_id if tokenizer else record.bos_id
-        needs_bos = needs_eos = False
-    # An ordinary token, such as a line feed, can be chosen to end documents.
-    frame = set() if tokenizer or manifest.kind != "text" else {bos, eos}
-    ids = sorted(token for token in special | frame | {unk} if token is not None)
-    size = tokenizer.vocab_size if tokenizer else record.vocab_size or HIGHEST_VOCABULARY
-    return Expected(size, np.array(ids, np.int64), unk, bos, eos, needs_bos, needs_eos)
 
 
 def _first(*choices: int | None) -> int | None:

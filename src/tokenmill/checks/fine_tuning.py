@@ -24,6 +24,8 @@ class Markers:
 
     stops: Ints
     """Any token that could end a turn. There are none without a tokenizer."""
+    answer_ends: Ints
+    """The stops, and whatever else is known to be able to close an answer."""
     turn_starts: Ints
     """Such as `<|im_start|>`, which a role's name follows."""
     role_names: Ints
@@ -45,10 +47,18 @@ def find_markers(manifest: Manifest, tokenizer: Tokenizer | None, *, trusted: bo
     stops = matching(r"^\s*[<\[]")
     if tokenizer:
         stops = np.union1d(stops[stops != tokenizer.unk_id], np.flatnonzero(tokenizer.is_control))
+    spelled = stops
+    if tokenizer and trusted:
+        # Another model's template has markers that this vocabulary spells in pieces.
+        ends = [
+            n for n, piece in enumerate(tokenizer.token_bytes) if b">" in piece or b"]" in piece
+        ]
+        spelled = np.union1d(stops, np.array(ends, np.int64))
     settings = manifest.settings
-    limit = settings.get("max_length") if settings.get("overflow") == "truncate" else None
+    limit = settings.get("max_length") if manifest.counts.get("truncated") else None
     return Markers(
         stops,
+        spelled,
         matching("im_start|start_of_turn|start_header"),
         np.array([ids[0] for ids in names if len(ids) == 1], np.int64),
         matching(r"^<\W*(user|system|human)\W*>$|^\[INST\]$"),
@@ -78,9 +88,9 @@ def check_fine_tuning(
     tally.mark("stop-untrained", place, _untrained_stops(documents, mask, expected, markers))
 
 
-def _ends_in_stop(ids: Ids, starts: Ints, stops: Ints, markers: Markers) -> Flags:
+def _ends_in(ids: Ids, starts: Ints, stops: Ints, tokens: Ints) -> Flags:
     positions = stops[:, None] - 1 - np.arange(STOP_SLACK + 1)
-    is_stop = np.isin(ids.take(positions, mode="clip"), markers.stops)
+    is_stop = np.isin(ids.take(positions, mode="clip"), tokens)
     return np.asarray((is_stop & (positions >= starts[:, None])).any(axis=1))
 
 
@@ -88,7 +98,7 @@ def _truncated(ids: Ids, starts: Ints, stops: Ints, lengths: Ints, markers: Mark
     if markers.min_truncated is None:
         return np.zeros(len(starts), np.bool_)
     is_long = (lengths >= markers.min_truncated) & (starts < stops)
-    return is_long & ~_ends_in_stop(ids, starts, stops, markers)
+    return is_long & ~_ends_in(ids, starts, stops, markers.stops)
 
 
 def _trained_prompts(
@@ -117,7 +127,7 @@ def _untrained_stops(
     rows = rows_at(offsets, stops - 1)
     after = stops[:, None] + np.arange(STOP_SLACK)
     follows = expected.is_control(ids.take(after, mode="clip")) & (after < offsets[rows + 1, None])
-    return rows[follows.any(axis=1) & ~_ends_in_stop(ids, starts, stops, markers)]
+    return rows[follows.any(axis=1) & ~_ends_in(ids, starts, stops, markers.answer_ends)]
 
 
 def _check_pairs(

@@ -8,6 +8,7 @@ from tokenmill.checks.findings import Finding, finding
 from tokenmill.dataset.split import ShardEntry
 from tokenmill.errors import DataError
 from tokenmill.formats.megatron import HEADER, MegatronIndex
+from tokenmill.formats.scanning import SeparatorScan
 from tokenmill.formats.shard import BinaryShard, read_array
 from tokenmill.storage import shown, store_of
 
@@ -17,7 +18,7 @@ WIDTH_SAMPLE = 1 << 14
 _TOO_HIGH = 1 << 19
 
 
-def shard_faults(entry: ShardEntry) -> list[Finding]:
+def shard_faults(entry: ShardEntry, *, trusted: bool = False) -> list[Finding]:
     """Return what is so wrong with a shard that its tokens would mean nothing."""
     try:
         shard = entry.shard
@@ -27,10 +28,12 @@ def shard_faults(entry: ShardEntry) -> list[Finding]:
         if stat is None:
             return [finding("missing-file", f"{shown(shard.path)} is missing.")]
         size = stat.size - shard.header_bytes
-        head = shard.read_tokens(0, max(0, min(WIDTH_SAMPLE, size // shard.dtype.itemsize)))
+        head = shard.read_tokens(
+            0, max(0, min(WIDTH_SAMPLE, entry.tokens, size // shard.dtype.itemsize))
+        )
     except (DataError, OSError) as error:
         return [unreadable(error)]
-    if likely := likely_width(head):
+    if not trusted and (likely := likely_width(head)):
         message = f"{shown(shard.path)} is read as {shard.dtype.name}, but looks like {likely}."
         return [finding("wrong-width", message)]
     try:
@@ -58,6 +61,8 @@ def likely_width(ids: Ids) -> str | None:
 
 def _index_problem(shard: BinaryShard, size: int, tokens: int) -> str | None:
     index = shard.boundaries
+    if isinstance(index, SeparatorScan):
+        return None
     if isinstance(index, MegatronIndex) and (problem := _megatron_problem(index)):
         return problem
     # Reading offsets verifies that they rise.

@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from tokenmill.arrays import Ids
+from tokenmill.checks.codes import Severity
 from tokenmill.checks.expectations import Sampled
 from tokenmill.checks.findings import MAX_EXAMPLES, Finding, finding
 from tokenmill.errors import DataError
@@ -20,8 +21,12 @@ SAMPLE_TOKENS = 1 << 14
 # A window can begin or end within a word or a character, which changes the ids near there.
 EDGE_TOKENS = 4
 MIN_FAILURES = 10
-MIN_SHARE = 0.05
+MIN_SHARE = 0.01
+# Below this share, it may be a near relative: the same vocabulary under other rules.
+SURE_SHARE = 0.05
 TIMES_USUAL = 3
+# Lower ids are single bytes in most vocabularies, and each orders those in its own way.
+MIN_VOCABULARY = 512
 
 
 def wrong_tokenizer(tokenizer: Tokenizer, sample: Sequence[Sampled]) -> list[Finding]:
@@ -40,15 +45,29 @@ def wrong_tokenizer(tokenizer: Tokenizer, sample: Sequence[Sampled]) -> list[Fin
         return []
     names = list(dict.fromkeys(name for (name, _), n in zip(named, failed, strict=True) if n))
     message = (
-        f"The ids do not look like {tokenizer.name}'s: decoded and encoded again, {share:.0%} of "
+        f"The ids do not look like {tokenizer.name}'s: decoded and encoded again, {share:.1%} of "
         f"{compared:,} sampled tokens change, where {usual:.1%} is usual."
     )
-    return [finding("wrong-tokenizer", message, len(names), names[:MAX_EXAMPLES])]
+    severity: Severity = "error" if share >= SURE_SHARE else "warning"
+    if highest := _smaller_vocabulary([run for _, run in named], again):
+        message += f" The text is right, but as if the vocabulary ended near id {highest:,}."
+        severity = "warning"
+    return [
+        finding("wrong-tokenizer", message, len(names), names[:MAX_EXAMPLES], severity=severity)
+    ]
+
+
+def _smaller_vocabulary(runs: Sequence[list[int]], again: Sequence[list[int]]) -> int | None:
+    """Return the highest id, if all that encoding again does is to merge into higher ones."""
+    highest = max(map(max, runs))
+    new = [token for a, b in zip(runs, again, strict=True) for token in set(b).difference(a)]
+    is_prefix = highest > MIN_VOCABULARY and sum(token > highest for token in new) > 0.95 * len(new)
+    return highest if is_prefix else None
 
 
 def _runs(ids: Ids, tokenizer: Tokenizer) -> Iterator[list[int]]:
     """Yield the stretches of ordinary tokens."""
-    added = [*tokenizer.special_tokens.values(), tokenizer.unk_id or -1]
+    added = [*tokenizer.special_tokens.values(), *filter(None, [tokenizer.unk_id])]
     breaks = np.flatnonzero((ids < 0) | (ids >= tokenizer.vocab_size) | np.isin(ids, added))
     for before, after in pairwise([-1, *breaks.tolist(), len(ids)]):
         if after - before > 2 * EDGE_TOKENS + 2:

@@ -30,7 +30,7 @@ class Scan:
     markers: Markers | None
     key_width: int
     straddles: bool
-    """Whether a shard may begin in the middle of a document."""
+    """Whether a split may begin with the end of a document of another."""
 
     def __call__(self, stretch: Stretch, group: int, keys_path: str) -> Scanned:
         result, keys = Scanned(), []
@@ -38,7 +38,7 @@ class Scan:
         try:
             for batch in stretch.batches():
                 place, documents = Place(stretch.split, batch.first), batch.documents
-                is_rest = self.straddles and batch.first == stretch.base
+                is_rest = self.straddles and batch.first == 0
                 content = check_frame(batch, expected, place, tally, self.kind, is_rest)
                 check_ids(batch, content, expected, place, tally, self.kind)
                 tally.sums["tokens"] += len(documents.ids)

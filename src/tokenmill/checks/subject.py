@@ -18,6 +18,8 @@ from tokenmill.checks.tokens import token_findings
 from tokenmill.dataset import Dataset
 from tokenmill.dataset.scanning import stretches
 from tokenmill.errors import DataError
+from tokenmill.formats.scanning import EqualPieces
+from tokenmill.formats.shard import BinaryShard, Shard
 from tokenmill.parallel.blocks import Block
 from tokenmill.parallel.executor import Executor
 from tokenmill.reporting import Reporter
@@ -27,14 +29,30 @@ from tokenmill.tokenizer import Tokenizer
 _Task = Callable[[], Scanned | list[Finding]]
 
 
+def _is_unbounded(shard: Shard) -> bool:
+    return isinstance(shard, BinaryShard) and isinstance(shard.boundaries, EqualPieces)
+
+
 class Subject:
     def __init__(self, dataset: Dataset, name: str, tokenizer: Tokenizer | None) -> None:
         self.dataset, self.name = dataset, name
+        # Unlike `dataset.manifest`, this does not count documents, which damage can prevent.
+        self._manifest = (
+            next((split.manifest for split in dataset.values()), None) or dataset.manifest
+        )
+        # Only a dataset that was packed here records what was asked for.
+        self._trusted = self._manifest.engine is not None
         self.tally = Tally()
         self.keys: dict[str, list[Block]] = {split: [] for split in dataset}
         self.tokenizer = tokenizer
         self._findings: list[Finding] = []
         self._damaged: set[str] = set()
+
+    @property
+    def shard_files(self) -> frozenset[str]:
+        names = (s.files[0] for split in self._manifest.splits.values() for s in split.shards)
+        folder = "" if self.dataset.is_foreign else self.dataset.path
+        return frozenset(join(folder, name) for name in names)
 
     @property
     def findings(self) -> list[Finding]:
@@ -52,18 +70,19 @@ class Subject:
         folder: str,
     ) -> None:
         """Run every check that needs no other dataset, and leave the documents' keys."""
-        dataset, manifest = self.dataset, self.dataset.manifest
+        dataset, manifest = self.dataset, self._manifest
         self._check_files(executor)
         sound = self._sound_shards(executor)
         tasks = [each for name in dataset for each in stretches(dataset[name], sound[name])]
         self._load_tokenizer()
         sample = sample_documents(tasks)
-        # Only a dataset that was packed here records what was asked for.
-        trusted = manifest.engine is not None
-        expected = expect(manifest, self.tokenizer, sample, trusted=trusted)
+        trusted, is_unbounded = self._trusted, any(_is_unbounded(task.shard) for task in tasks)
+        expected = expect(
+            manifest, self.tokenizer, sample, trusted=trusted, is_unbounded=is_unbounded
+        )
         is_text = manifest.kind == "text"
         markers = None if is_text else find_markers(manifest, self.tokenizer, trusted=trusted)
-        straddles = not trusted and manifest.format in ("llmc", "flat", "npy")
+        straddles = not trusted and manifest.format == "llmc"
         scan = Scan(manifest.kind, expected, markers, key_width, straddles)
 
         def work() -> Iterator[_Task]:
@@ -91,31 +110,38 @@ class Subject:
         if dataset.is_foreign:
             return
         self._findings += files.unfinished_rebuild(dataset.path)
-        listed = dataset.manifest.files
+        listed = self._manifest.files
         tasks = (partial(files.wrong_size, join(dataset.path, n), listed[n]) for n in listed)
         for name, found in zip(listed, executor.map(operator.call, tasks), strict=True):
             self._findings += found
             self._damaged.update([name] if found else [])
 
-    def _sound_shards(self, executor: Executor) -> dict[str, list[int]]:
+    def _sound_shards(self, executor: Executor) -> dict[str, set[int]]:
         """Check each shard's layout, and return the numbers of those that are worth reading."""
-        dataset, manifest = self.dataset, self.dataset.manifest
-        sound: dict[str, list[int]] = {}
+        dataset, manifest = self.dataset, self._manifest
+        sound: dict[str, set[int]] = {}
         for name, split in dataset.items():
             records = () if dataset.is_foreign else manifest.splits[name].shards
             lost = {n for n, s in enumerate(records) if self._damaged & {*s.files, s.index}}
             numbers = [number for number in range(len(split.entries)) if number not in lost]
-            faults = list(executor.map(shard_faults, (split.entries[n] for n in numbers)))
-            sound[name] = [n for n, found in zip(numbers, faults, strict=True) if not found]
+            faults = list(
+                executor.map(
+                    partial(shard_faults, trusted=self._trusted),
+                    (split.entries[n] for n in numbers),
+                )
+            )
+            sound[name] = {n for n, found in zip(numbers, faults, strict=True) if not found}
             self._findings += [each for found in faults for each in found]
         total = sum(len(split.entries) for split in dataset.values())
         if left_out := total - sum(map(len, sound.values())):
             message = f"{left_out:,} of {total:,} shards: too damaged for their tokens to be read."
             remedy = "Check again when the errors are mended."
             self._findings.append(finding("not-checked", message, left_out, remedy=remedy))
-        elif dataset.is_foreign and store_of(dataset.path).is_folder(dataset.path):
-            paths = (entry.shard.path for split in dataset.values() for entry in split.entries)
-            self._findings += files.gaps_in_series(paths)
+        if dataset.is_foreign:
+            paths = (dataset[name].entries[n].shard.path for name in sound for n in sound[name])
+            self._findings += files.size_warnings(manifest.warnings, paths)
+        if dataset.is_foreign and store_of(dataset.path).is_folder(dataset.path):
+            self._findings += files.gaps_in_series(entry.name for entry in manifest.inputs)
         return sound
 
     def _load_tokenizer(self) -> None:

@@ -123,6 +123,8 @@ def token_findings(
     limit = f"the {size:,} of {tokenizer.name}" if tokenizer else f"0 to {size - 1:,}"
     unknown = tally.sums["unknown-tokens"] / max(1, tally.sums["tokens"])
     asked_for = manifest.settings.get("allow_special")
+    fault = f"control tokens inside the text ({tokens('control-token')})"
+    control = tally.finding("control-token", fault, "note" if asked_for else None)
     # A piece is looked up only for a fault that was seen: listing them takes a while.
     return [
         *tally.finding("id-out-of-range", f"ids outside {limit} ({tokens('id-out-of-range')})"),
@@ -131,11 +133,7 @@ def token_findings(
         *tally.finding("doubled-eos", "two EOS at the end"),
         *tally.finding("doubled-bos", "a second BOS"),
         *tally.finding("empty-document", "no tokens of their own"),
-        *tally.finding(
-            "control-token",
-            f"control tokens inside the text ({tokens('control-token')})",
-            "note" if asked_for else None,
-        ),
+        *(() if expected.are_windows else control),
         *tally.finding(
             "unknown-tokens",
             f"unknown tokens, which are {unknown:.2%} of all tokens",
@@ -148,6 +146,14 @@ def token_findings(
 def _unframed(tally: Tally, expected: Expected, tokenizer: Tokenizer | None) -> list[Finding]:
     """Note a BOS or EOS that is left out throughout, as someone may have meant it to be."""
     count = tally.sums["documents"]
+    if expected.are_windows:
+        if not count or any(tally.sums[name] for name in ("bos", "eos", "control-token")):
+            return []
+        message = (
+            f"0 separators found in {tally.sums['tokens']:,} tokens, and no index of documents."
+        )
+        remedy = "Tokenize again with EOS after each document. If there is one, give --eos-id."
+        return [finding("missing-eos", message, count, remedy=remedy)]
     if count and not (expected.needs_bos or expected.needs_eos):
         message = "The documents were packed without EOS, so nothing separates them."
         return [finding("missing-eos", message, count, severity="note")]

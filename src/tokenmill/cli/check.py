@@ -7,6 +7,7 @@ import click
 from tokenmill.cli.options import dataset_options, json_option, setting_options
 from tokenmill.cli.progress import Progress
 from tokenmill.cli.terminal import counted, one_line, print_json, styled
+from tokenmill.settings import flag
 
 if TYPE_CHECKING:
     from tokenmill.checks import Finding
@@ -34,19 +35,21 @@ def command(paths: tuple[str, ...], strict: bool, as_json: bool, **options: Any)
         print_json(report.to_json())
     else:
         for found in report.findings:
-            _print_finding(found, with_dataset=len(paths) > 1)
+            _print_finding(found, options, with_dataset=len(paths) > 1)
         verdict = ", ".join(counted(count, severity) for severity, count in counts.items())
         read = f"{counted(report.documents, 'document')}, {counted(report.tokens, 'token')}"
         click.echo(styled(f"Checked {read}: {verdict or 'no faults'}.", bold=True))
     return int(not report.ok or (strict and "warning" in counts))
 
 
-def _print_finding(found: "Finding", *, with_dataset: bool) -> None:
+def _print_finding(found: "Finding", options: dict[str, Any], *, with_dataset: bool) -> None:
     heading = styled(f"{found.severity} {found.code}", fg=_COLOURS[found.severity], bold=True)
     click.echo(
         heading + (f" in {one_line(found.dataset)}" if with_dataset and found.dataset else "")
     )
     lines = [found.message, found.remedy]
     if found.examples:
-        lines.append(shlex.join(["tokenmill", "show", found.dataset, *found.examples]))
+        given = {name: value for name, value in options.items() if name != "workers"}
+        flags = [f"{flag(name)}={value}" for name, value in given.items() if value is not None]
+        lines.append(shlex.join(["tokenmill", "show", found.dataset, *found.examples, *flags]))
     click.echo("".join(f"  {one_line(line)}\n" for line in lines if line))

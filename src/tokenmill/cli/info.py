@@ -3,7 +3,9 @@ from typing import Any
 import click
 
 from tokenmill.cli.options import dataset_options, json_option, setting_options
-from tokenmill.cli.terminal import print_json, print_rows
+from tokenmill.cli.terminal import print_json, print_rows, say
+
+QUIET_TOKENS = 1 << 30
 
 
 @click.command("info", params=setting_options(["workers"]))
@@ -30,12 +32,14 @@ def command(path: str, limit: int, as_json: bool, **options: Any) -> None:
 
     asked = {name: options.pop(name) for name in ("split", "exact", "workers")}
     dataset = tokenmill.open(path, **options)
+    entries = (entry for split in dataset.values() for entry in split.entries)
+    if (tokens := sum(entry.tokens for entry in entries if not entry.is_counted)) > QUIET_TOKENS:
+        say(f"Counting the documents in {tokens:,} tokens, since the shards do not record that.")
     if as_json:
         print_json(dataset.info() | statistics(dataset, top=limit, **asked).to_json())
         return
     # The summary needs no shard, so it appears at once, and even if one is damaged.
     print_rows(summary_rows(dataset.manifest, shown(path)))
-    print_rows(("Inferred", sentence) for sentence in dataset.inferred)
     print_rows(("Warning", warning) for warning in dataset.manifest.warnings)
     if limit:
         print_rows(statistics_rows(statistics(dataset, top=limit, **asked), limit))

@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
@@ -11,21 +11,30 @@ import xxhash
 
 from tokenmill.arrays import Ids
 from tokenmill.dataset import opening
-from tokenmill.dataset.categories import category_blocks, category_sizes
+from tokenmill.dataset.categories import UNKNOWN, category_blocks, category_sizes
 from tokenmill.dataset.dataset import Dataset
+from tokenmill.dataset.document import Source
+from tokenmill.dataset.jumping import jump
 from tokenmill.dataset.permutation import Permutation
 from tokenmill.dataset.scanning import chosen_splits
-from tokenmill.dataset.split import Split
-from tokenmill.errors import UsageError, listing
+from tokenmill.dataset.split import ShardEntry, Split
+from tokenmill.errors import DataError, UsageError, listing
+from tokenmill.manifest import MANIFEST
 from tokenmill.reporting import Reporter
 from tokenmill.storage import is_url, join, shown, store_of
+
+# Shards without a count of documents are scanned only if they are not much more than the sample.
+SCAN_TOKENS = 1 << 18
+SCAN_TOKENS_PER_DOCUMENT = 1 << 13
+
+Row: TypeAlias = dict[str, Any]
 
 
 class _Shard(NamedTuple):
     dataset: Dataset
     split: Split
     number: int
-    sizes: Counter[str]
+    entry: ShardEntry
 
 
 def sample(
@@ -37,12 +46,12 @@ def sample(
     split: str | None = None,
     reporter: Reporter | None = None,
     **options: Any,
-) -> list[dict[str, Any]]:
+) -> list[Row]:
     """Return up to `per_category` documents of each category, and write them to `output`.
 
     A row has `category`, `path`, `text` and `num_tokens`. Every document of a category is equally
-    likely, whichever of the datasets it is in, and only the chosen ones are read. A larger
-    sample with the same seed contains the smaller. `options` are those of `tokenmill.open`.
+    likely, whichever of the datasets it is in, and only the chosen ones are read; but large
+    shards without an index are drawn from by their tokens. `options` are those of `tokenmill.open`.
 
         rows = tokenmill.sample("out", output="sampled.jsonl", per_category=20, seed=1)
     """
@@ -53,22 +62,13 @@ def sample(
     datasets = [p if isinstance(p, Dataset) else opening.open(p, **options) for p in paths]
     target = None if output is None else _safe_target(os.fspath(output), datasets)
     shards = [
-        _Shard(dataset, each, number, category_sizes(entry))
+        _Shard(dataset, each, number, entry)
         for dataset in datasets
         for each in chosen_splits(dataset, split)
         for number, entry in enumerate(each.entries)
     ]
-    sizes: Counter[str] = Counter()
-    for shard in shards:
-        sizes.update(shard.sizes)
     wanted = [category] if isinstance(category, str) else category
-    for name in set(wanted) - set(sizes):
-        raise UsageError(
-            f'There is no category "{name}".', f"Use one of: {listing(sorted(sizes))}."
-        )
-    ranks = {name: _ranks(name, sizes[name], per_category, seed) for name in wanted or sizes}
-    rows = [_row(shard, index, name) for shard, index, name in _located(shards, ranks)]
-    rows.sort(key=lambda row: row["category"])
+    rows = sorted(_rows(shards, wanted, per_category, seed), key=lambda row: row["category"])
     if any(row["text"] is None for row in rows):
         (reporter or Reporter()).warn(
             "Without a tokenizer there is no text, so the rows hold ids. Name one with --tokenizer."
@@ -86,36 +86,67 @@ def _safe_target(output: str, datasets: Sequence[Dataset]) -> str:
     if store_of(path).is_folder(path):
         raise UsageError(f"{shown(path)} is a folder.", "Name a file, such as sampled.jsonl.")
     for dataset in datasets if store_of(path).stat(path) else ():
-        names = [*dataset.manifest.files, "manifest.json"]
-        own = [dataset.path, *(join(dataset.path, name) for name in names)]
-        own += [entry.shard.path for split in dataset.values() for entry in split.entries]
-        own += [entry.name for entry in dataset.manifest.inputs]
-        if resolved(path) in map(resolved, own):
-            raise UsageError(
-                f"{shown(path)} belongs to the data that is sampled.", "Choose another --output."
-            )
+        for split in dataset.values():
+            manifest = split.manifest
+            names = [name for shard in manifest.splits[split.name].shards for name in shard.files]
+            own = [join(dataset.path, name) for name in (MANIFEST, *manifest.files)]
+            own += [dataset.path, *(entry.name for entry in manifest.inputs)]
+            if resolved(path) in map(resolved, own + (names if dataset.is_foreign else [])):
+                raise UsageError(
+                    f"{shown(path)} belongs to the data that is sampled.",
+                    "Choose another --output.",
+                )
     return path
 
 
-def _ranks(category: str, size: int, count: int, seed: int) -> Ids:
-    """Choose places among a category's documents, independently of the other categories."""
-    order = Permutation(size, seed, xxhash.xxh3_64_intdigest(category.encode(errors="replace")))
-    return np.sort(order.at(np.arange(min(size, count))))
+def _rows(shards: Sequence[_Shard], wanted: Sequence[str], count: int, seed: int) -> Iterator[Row]:
+    by_label: dict[str, list[_Shard]] = defaultdict(list)
+    for shard in shards:
+        if shard.entry.index is None:
+            by_label[shard.entry.category or UNKNOWN].append(shard)
+    indexed = [(s, category_sizes(s.entry)) for s in shards if s.entry.index is not None]
+    in_index = {name for _, sizes in indexed for name in sizes}
+    names = sorted(in_index | by_label.keys())
+    for name in set(wanted).difference(names):
+        raise UsageError(f'There is no category "{name}".', f"Use one of: {listing(names)}.")
+    counted, totals = indexed, Counter[str]()
+    for name, group in by_label.items():
+        if wanted and name not in wanted:
+            continue
+        to_scan = sum(shard.entry.tokens for shard in group if not shard.entry.is_counted)
+        if name in in_index or to_scan <= SCAN_TOKENS + count * SCAN_TOKENS_PER_DOCUMENT:
+            counted += [(shard, category_sizes(shard.entry)) for shard in group]
+            continue
+        order = _order(name, sum(shard.entry.tokens for shard in group), seed)
+        for drawn in jump([(s.entry, s.split.manifest.tokenizer) for s in group], order, count):
+            yield _row(group[drawn.shard], name, drawn.ids, drawn.source, None)
+    for _, sizes in counted:
+        totals.update({name: size for name, size in sizes.items() if not wanted or name in wanted})
+    ranks = {
+        name: np.sort(_order(name, total, seed).at(np.arange(min(total, count))))
+        for name, total in totals.items()
+    }
+    yield from _ranked_rows(counted, ranks)
 
 
-def _located(shards: Sequence[_Shard], ranks: dict[str, Ids]) -> Iterator[tuple[_Shard, int, str]]:
-    """Yield each chosen document's shard, index in its split and category, in stored order."""
-    seen: dict[str, int] = defaultdict(int)
+def _order(category: str, size: int, seed: int) -> Permutation:
+    """Each category has an order of its own, so the others do not change its sample."""
+    return Permutation(size, seed, xxhash.xxh3_64_intdigest(category.encode(errors="replace")))
 
-    def within_next(name: str, size: int, after: int) -> Ids:
+
+def _ranked_rows(
+    shards: Sequence[tuple[_Shard, Counter[str]]], ranks: dict[str, Ids]
+) -> Iterator[Row]:
+    """Read the documents at some places in each category, in stored order."""
+    seen: Counter[str] = Counter()
+
+    def among_next(name: str, size: int, after: int) -> Ids:
         low, high = np.searchsorted(ranks[name], [after, after + size])
         return ranks[name][low:high] - after
 
-    for shard in shards:
-        entry = shard.split.entries[shard.number]
-        base = int(shard.split.document_offsets[shard.number])
-        names = [name for name in shard.sizes if name in ranks]
-        chosen = {name: within_next(name, shard.sizes[name], seen[name]) for name in names}
+    for shard, sizes in shards:
+        entry = shard.entry
+        chosen = {n: among_next(n, size, seen[n]) for n, size in sizes.items() if n in ranks}
         found = [(row, name) for name, rows in chosen.items() for row in rows.tolist()]
         if found and entry.index is not None:
             found, passed = [], Counter[str]()
@@ -123,31 +154,42 @@ def _located(shards: Sequence[_Shard], ranks: dict[str, Ids]) -> Iterator[tuple[
                 for code, name in enumerate(present):
                     if len(chosen.get(name, ())):
                         rows = start + np.flatnonzero(codes == code)
-                        places = within_next(name, len(rows), seen[name] + passed[name])
+                        places = among_next(name, len(rows), seen[name] + passed[name])
                         found += [(row, name) for row in rows[places].tolist()]
                         passed[name] += len(rows)
-        yield from ((shard, base + row, name) for row, name in sorted(found))
-        for name in names:
-            seen[name] += shard.sizes[name]
+        seen.update(sizes)
+        base = _documents_before(shard) if found else None
+        for row, name in sorted(found):
+            ids, [source] = entry.shard.read(row, row + 1).ids, entry.sources(row, row + 1)
+            yield _row(shard, name, ids, source, None if base is None else base + row)
 
 
-def _row(shard: _Shard, index: int, category: str) -> dict[str, Any]:
-    document, manifest = shard.split[index], shard.dataset.manifest
-    assert document.source is not None
-    ids, tokenizer = document.ids, document.tokenizer
-    if tokenizer and manifest.kind == "text" and len(ids):
-        # The BOS and EOS around a text are not part of it.
-        record = manifest.tokenizer
-        frame = {record.bos_id, record.eos_id, tokenizer.bos_id, tokenizer.eos_id}
-        ids = ids[int(ids[0] in frame) : len(ids) - int(ids[-1] in frame)]
+def _documents_before(shard: _Shard) -> int | None:
+    """Count the split's earlier documents, unless that would take a scan."""
+    earlier = shard.split.entries[: shard.number]
+    return sum(e.documents for e in earlier) if all(e.is_counted for e in earlier) else None
+
+
+def _row(shard: _Shard, category: str, ids: Ids, source: Source, index: int | None) -> Row:
+    manifest, tokenizer, text = shard.split.manifest, shard.dataset.tokenizer, None
+    if tokenizer:
+        content, record = ids, manifest.tokenizer
+        if manifest.kind == "text" and len(ids):
+            # The BOS and EOS around a text are not part of it.
+            frame = {record.bos_id, record.eos_id, tokenizer.bos_id, tokenizer.eos_id}
+            content = ids[int(ids[0] in frame) : len(ids) - int(ids[-1] in frame)]
+        try:
+            text = tokenizer.decode(content)
+        except UsageError as error:
+            raise DataError(f"{source}: {error.problem}", error.remedy) from None
     row = {
         "category": category,
-        "path": document.source.file,
-        "text": tokenizer.decode(ids) if tokenizer else None,
-        "num_tokens": len(document),
-        "line": document.source.line,
+        "path": source.file,
+        "text": text,
+        "num_tokens": len(ids),
+        "line": source.line,
         "dataset": shown(shard.dataset.path),
-        "split": document.split,
+        "split": shard.split.name,
         "index": index,
     }
     return row if tokenizer else row | {"ids": ids.tolist()}

@@ -1,14 +1,15 @@
 """One pass over a dataset's tokens on all cores, in memory that no shard or document changes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from tokenmill.dataset.dataset import Dataset
-from tokenmill.dataset.split import Split
-from tokenmill.errors import UsageError
+from tokenmill.dataset.split import ShardEntry, Split
+from tokenmill.errors import DataError, UsageError
 from tokenmill.formats.documents import Documents
 from tokenmill.formats.shard import Shard
 from tokenmill.parallel.executor import Executor, InProcess, usable_cores
@@ -60,15 +61,30 @@ class Stretch:
                 yield Batch(piece, first, int(at - low), bool(at + PIECE_TOKENS < high))
 
 
-def stretches(split: Split, shards: Iterable[int] | None = None) -> Iterator[Stretch]:
-    """Divide a split, or some of its shards, into tasks, without reading their indexes."""
-    for number in range(len(split.entries)) if shards is None else shards:
-        entry, base = split.entries[number], int(split.document_offsets[number])
+def stretches(split: Split, shards: Container[int] | None = None) -> Iterator[Stretch]:
+    """Divide a split, or some of its shards, into tasks."""
+    base = 0
+    for number, entry in enumerate(split.entries):
+        if shards is None or number in shards:
+            for start, stop in pairwise(_cuts(entry)):
+                if start < stop:
+                    yield Stretch(split.name, entry.shard, base, start, stop)
+        with suppress(DataError):  # A shard may have been left out because it cannot be read.
+            base += entry.documents
+
+
+def _cuts(entry: ShardEntry) -> Iterator[int]:
+    if entry.is_counted:
         count = 1 + max(entry.tokens // TASK_TOKENS, entry.documents // TASK_DOCUMENTS)
-        cuts = (entry.documents * step // count for step in range(count + 1))
-        for start, stop in pairwise(cuts):
-            if start < stop:
-                yield Stretch(split.name, entry.shard, base, start, stop)
+        yield from (entry.documents * step // count for step in range(count + 1))
+        return
+    # Its documents are counted as the work goes on, so that it starts at once.
+    cut, step = 0, 1 << 10
+    yield cut
+    while (stop := entry.documents_up_to(cut + step)) > cut:
+        yield (cut := stop)
+        tokens = int(entry.shard.offsets(cut, cut)[0])
+        step = min(TASK_DOCUMENTS, 1 + TASK_TOKENS * cut // max(1, tokens))
 
 
 def chosen_splits(dataset: Dataset, split: str | None) -> list[Split]:
