@@ -58,6 +58,8 @@ def encode_chat(
     [document] = result
     if unfit := fit(document, settings):
         raise DataError(f"This record would be dropped: {unfit.detail}.", unfit.remedy)
+    if document.counts.get("truncated"):
+        document.text = loaded.decode(document.ids)
     document.ids = document.ids.astype(np.int64)
     return document
 

@@ -49,7 +49,7 @@ class Composer:
         prompt, answer = side
         eos = "" if self._settings.eos is False else self.require_eos()
         # Data that was prepared for other trainers often spells these two out.
-        start = len(self.bos) if self.bos and prompt.startswith(self.bos) else 0
+        start = len(self.bos) if self.wants_bos(side) and prompt.startswith(self.bos) else 0
         body = prompt + answer.removesuffix(eos)
         has_special = self._tokenizer.special_pattern.search(body, start)
         return Rendered(

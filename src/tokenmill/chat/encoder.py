@@ -11,6 +11,7 @@ from tokenmill.arrays import Flags, Ids
 from tokenmill.chat.alignment import Aligner, Marked, Tokens
 from tokenmill.chat.composer import Composer
 from tokenmill.chat.conversation import Completion, Conversation, Example, Refusal, Rendered
+from tokenmill.chat.sandbox import OTHER_RECORD
 from tokenmill.chat.shapes import read_example
 from tokenmill.chat.template import ChatTemplate
 from tokenmill.errors import DataError
@@ -153,7 +154,7 @@ class ChatEncoder:
         if not rejected.text.startswith(prompt):
             raise Refusal(
                 "the template renders the prompt differently for the two answers",
-                "Change the record or the --template",
+                OTHER_RECORD,
             )
         texts = []
         for side in (chosen, rejected):

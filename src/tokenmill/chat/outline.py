@@ -8,12 +8,12 @@ from typing import NamedTuple, TypeAlias
 
 from tokenmill.chat.conversation import Range, Refusal
 from tokenmill.chat.markers import Markers, Opening
+from tokenmill.chat.sandbox import OTHER_RECORD
 from tokenmill.chat.twins import PLACEHOLDER, Twin, Use, placeholder
 
 Place: TypeAlias = tuple[int, int]
 """A part of the outline, and an offset in it."""
 
-_CHANGE = "Change the record or the --template"
 _SPACE = re.compile(r"\s*")
 
 
@@ -46,7 +46,7 @@ def outline(text: str, twin: Twin, markers: Markers, special: re.Pattern[str]) -
     parts = PLACEHOLDER.split(text)
     slots = list(map(int, parts[1::2]))
     if max(slots, default=0) >= len(twin.values):
-        raise Refusal("the template's own text looks like a placeholder", _CHANGE)
+        raise Refusal("the template's own text looks like a placeholder", OTHER_RECORD)
     finder = _TurnFinder(text, twin, markers)
     answers, starts, roles = finder.find()
     part_starts = [0, *(match.end() for match in PLACEHOLDER.finditer(text))]
@@ -78,10 +78,12 @@ def _rejoined(text: str, twin: Twin, special: re.Pattern[str]) -> str:
         elif use is Use.CONTENT and twin.messages[position]["role"] == "assistant":
             tag = max(PLACEHOLDER.split(stand_in)[::2], key=len).strip()
             raise Refusal(
-                f"the template cuts the answer in message {position + 1} at {tag}", _CHANGE
+                f"the template cuts the answer in message {position + 1} at {tag}", OTHER_RECORD
             )
         elif (found := special.search(stand_in)) and use is not Use.REASONING:
-            raise Refusal(f"the template acts on the {found[0]} in message {position + 1}", _CHANGE)
+            raise Refusal(
+                f"the template acts on the {found[0]} in message {position + 1}", OTHER_RECORD
+            )
     return text
 
 
@@ -158,7 +160,7 @@ class _TurnFinder:
             raise self._unclear(position, "starts")
         if own and self._all[before : before + len(own)] != own:
             raise Refusal(
-                f"the template puts some of message {position + 1} outside its turn", _CHANGE
+                f"the template puts some of message {position + 1} outside its turn", OTHER_RECORD
             )
         start = found + len(opening.opener)
         return start, self._end(position, own[-1][1] if own else start), opening
@@ -183,4 +185,4 @@ class _TurnFinder:
     @staticmethod
     def _unclear(position: int, verb: str) -> Refusal:
         problem = f"the template does not mark where the answer in message {position + 1} {verb}"
-        return Refusal(problem, _CHANGE)
+        return Refusal(problem, OTHER_RECORD)

@@ -6,9 +6,9 @@ the real rendering, character for character; if it does not, the conversation is
 
 import json
 import re
-from collections.abc import Iterator
-from functools import cached_property
-from itertools import accumulate
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property, partial
+from itertools import accumulate, product
 from typing import Any
 
 import msgspec
@@ -17,14 +17,12 @@ from tokenmill.chat.conversation import Conversation, Message, Range, Refusal, R
 from tokenmill.chat.dialect import Dialect
 from tokenmill.chat.markers import Markers, Opening
 from tokenmill.chat.outline import Outline, outline
-from tokenmill.chat.sandbox import OTHER_TEMPLATE, Program
+from tokenmill.chat.sandbox import OTHER_RECORD, OTHER_TEMPLATE, Program
 from tokenmill.chat.twins import Twin
 from tokenmill.tokenizer import Tokenizer
 
-# Bounds the cache of outlines, by the size of their twins and texts.
-CACHE_CHARS = 4 << 20
-
-_CHANGE = "Change the record or the --template"
+# Bounds the cache of outlines, by the size of their texts.
+CACHE_CHARS = 2 << 20
 
 
 class Renderer:
@@ -32,53 +30,54 @@ class Renderer:
         self.dialect = Dialect(program)
         self.markers = Markers(self.dialect, tokenizer.added_tokens, eos_tokens)
         self._special = tokenizer.special_pattern
-        self._outlines: dict[bytes, Outline] = {}
+        self._outlines: dict[Hashable, Outline] = {}
         self._cached_chars = 0
 
     def render(self, conversation: Conversation) -> Rendered:
         trim, tools = self.dialect.without_unread_fields, conversation.tools
         messages = [m if len(m) == 2 else trim(m) for m in conversation.messages]
-        # The first twin also makes sure that the template sees nothing but JSON values.
-        twins = self._twins(messages, tools)
-        twin: Twin | None = next(twins)
-        text = self.dialect.render(messages, tools)
-        failure = None
-        while twin is not None:
+        text = failure = None
+        for key, values, make_twin in self._twins(messages, tools):
+            if text is None:
+                # By now the template is known to see nothing but JSON values.
+                text = self.dialect.render(messages, tools)
             try:
-                found = self._outline(twin)
-                if (parts := _replay(found, twin.values, text)) is not None:
-                    return self._rendered(text, parts, found, twin, conversation.trained)
+                found = self._outlines.get(key) or self._outline(key, make_twin())
+                if (parts := _replay(found, values, text)) is not None:
+                    return self._rendered(text, parts, found, values, conversation.trained)
             except Refusal as error:
                 failure = error
-            twin = next(twins, None)
         raise failure or Refusal(
-            "the template changes the text of a message, so its mask cannot be proved", _CHANGE
+            "the template changes the text of a message, so its mask cannot be proved", OTHER_RECORD
         )
 
-    def _twins(self, messages: list[Message], tools: list[Any] | None) -> Iterator[Twin]:
-        yield Twin(messages, tools)
-        yield Twin(messages, tools, keep_empty=True)
-        yield Twin(messages, tools, tested=self._tested)
-        yield Twin(messages, tools, keep_empty=True, tested=self._tested)
+    def _twins(
+        self, messages: list[Message], tools: list[Any] | None
+    ) -> Iterator[tuple[Hashable, list[str], Callable[[], Twin]]]:
+        """Yield ever closer likenesses, each with its key in the cache and its values."""
+        contents = [message["content"] for message in messages]
+        is_bare = not tools and max(map(len, messages)) == 2
+        if is_bare and list(map(str.strip, contents)) == contents:
+            # Most conversations: the roles alone decide the twin, so it is seldom made.
+            yield tuple([m["role"] for m in messages]), contents, partial(Twin, messages, None)
+        for is_cut, keep_empty in product((False, True), repeat=2):
+            tested = self._tested if is_cut else None
+            twin = Twin(messages, tools, keep_empty=keep_empty, tested=tested)
+            key = msgspec.json.encode((twin.messages, twin.tools, list(twin.wholes)))
+            yield key, twin.values, lambda: twin  # noqa: B023
 
     @cached_property
     def _tested(self) -> re.Pattern[str]:
         texts = sorted(self.dialect.program.tested_texts, key=lambda text: (-len(text), text))
         return re.compile(f"({'|'.join(map(re.escape, texts)) or '(?!)'})")
 
-    def _outline(self, twin: Twin) -> Outline:
-        key = msgspec.json.encode((twin.messages, twin.tools, list(twin.wholes)))
-        found = self._outlines.get(key)
-        if found is None:
-            text = self.dialect.render(twin.messages, twin.tools)
-            if twin.tools:
-                self._require_tools(twin, text)
-            found = outline(text, twin, self.markers, self._special)
-            if self._cached_chars > CACHE_CHARS:
-                self._outlines, self._cached_chars = {}, 0
-            self._outlines[key] = found
-            self._cached_chars += len(key) + len(text)
-        return found
+    def _outline(self, key: Hashable, twin: Twin) -> Outline:
+        text = self.dialect.render(twin.messages, twin.tools)
+        self._require_tools(twin, text)
+        if self._cached_chars > CACHE_CHARS:
+            self._outlines, self._cached_chars = {}, 0
+        self._cached_chars += len(text)
+        return self._outlines.setdefault(key, outline(text, twin, self.markers, self._special))
 
     @staticmethod
     def _require_tools(twin: Twin, text: str) -> None:
@@ -90,11 +89,11 @@ class Renderer:
                 raise Refusal("the template leaves out the list of tools", OTHER_TEMPLATE)
 
     def _rendered(
-        self, text: str, parts: list[str], found: Outline, twin: Twin, trained: list[int]
+        self, text: str, parts: list[str], found: Outline, values: list[str], trained: list[int]
     ) -> Rendered:
         for number, complaint in found.lost.items():
-            if twin.values[number]:
-                raise Refusal(complaint, _CHANGE)
+            if values[number]:
+                raise Refusal(complaint, OTHER_RECORD)
         starts = [0, *accumulate(map(len, parts))]
         spans, unlike_inference = [], 0
         for position in trained:
@@ -114,7 +113,7 @@ class Renderer:
             [starts[part] + offset for part, offset in found.turn_starts],
             found.turn_roles,
             plain,
-            sum(bool(twin.values[number]) for number in found.dropped_reasoning),
+            len([number for number in found.dropped_reasoning if values[number]]),
             unlike_inference,
             bool(found.supplied_stop),
         )

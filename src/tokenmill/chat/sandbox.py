@@ -10,12 +10,17 @@ import jinja2
 from jinja2 import meta, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tokenmill.chat.conversation import Message, Refusal
 from tokenmill.errors import UsageError
 
 OTHER_TEMPLATE = "Use another --template"
+OTHER_RECORD = "Change the record or the --template"
+
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+_LOOP_NUMBERS = frozenset(("first", "last", "index", "index0"))
 
 
 class _GenerationTag(Extension):
@@ -39,6 +44,14 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         self._verdicts: dict[tuple[type, str], bool] = {}
         self.filters["tojson"] = _to_json
         self.globals["raise_exception"] = _raise_exception
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # The two commonest look-ups can reach only data, and the usual way raises or inspects.
+        if type(obj) is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute]
+        if type(obj) is LoopContext and attribute in _LOOP_NUMBERS:
+            return getattr(obj, attribute)
+        return super().getattr(obj, attribute)
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         key = type(obj), attr
@@ -95,7 +108,7 @@ class Program:
         except Exception as error:  # A template can fail in any way that Python can.
             raise Refusal(
                 f"the template rejects the conversation ({str(error)[:200].rstrip('.')})",
-                "Change the record or the --template",
+                OTHER_RECORD,
             ) from error
 
     @cached_property

@@ -144,7 +144,7 @@ def _require_chat_layout(settings: Settings, layout: Format) -> None:
     )
     for is_needed, ability, problem, way_out in needs:
         if is_needed and not getattr(layout, ability):
-            able = (name for name, other in FORMATS.items() if getattr(other, ability))
+            able = (name for name in FORMATS if getattr(format_named(name), ability))
             raise UsageError(
                 f"The {layout.name} format {problem}.",
                 f"Use --format {' or '.join(able)}{way_out}.",
