@@ -41,7 +41,7 @@ def test_text_comes_from_an_argument_a_file_or_standard_input(cli, tmp_path):
         cli(*options, "hé\r\n"),
         cli(*options, "--file", tmp_path / "a"),
         cli(*options, "--file", tmp_path / "b", "--encoding", "cp1252"),
-        run_process(*options, input="\ufeffhé\r\n".encode()),
+        run_process(*options, "-", input="\ufeffhé\r\n".encode()),
     ):
         [result] = done.json()["results"]
         assert (result["tokenizer"], result["ids"]) == ("bytes", [104, 195, 169, 13, 10])

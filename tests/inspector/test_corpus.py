@@ -36,7 +36,7 @@ def large(tmp_path_factory):
     records = [
         {"text": " ".join(generator.choices(own, k=generator.randint(5, 30))), "category": name}
         for name, own in words.items()
-        for _ in range(2500)
+        for _ in range(2000)
     ]
     return write_jsonl(tmp_path_factory.mktemp("large") / "in.jsonl", records)
 
@@ -108,7 +108,7 @@ def test_a_sample_estimates_the_whole(large, sample):
     gpt2 = real_tokenizer("gpt2")
     whole = compare(large, gpt2, sample=None, engine="reference")
     part = compare(large, gpt2, sample=sample)
-    assert (whole.sampled, whole.rows[0]["documents"], part.sampled) == (False, 5000, True)
+    assert (whole.sampled, whole.rows[0]["documents"], part.sampled) == (False, 4000, True)
     assert sample <= part.rows[0]["bytes"] < sample + 1000
     for true, row in zip(whole.rows + whole.categories, part.rows + part.categories, strict=True):
         assert row["estimated_tokens"] == pytest.approx(true["tokens"], rel=0.08)

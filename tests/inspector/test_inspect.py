@@ -9,6 +9,7 @@ import sentencepiece
 import tokenmill
 from tests.support import public_data, real_tokenizer
 from tokenmill.inspector import inspect, inspect_ids
+from tokenmill.inspector.detector import load_detector
 from tokenmill.inspector.language import detect_language
 from tokenmill.inspector.metrics import Counts, Premium
 
@@ -224,3 +225,15 @@ def test_languages_of_flores_sentences(file, code):
     assert found.count(code) >= (160 if code == "ks" else 190)
     assert code == "ks" or "ks" not in found
     assert detect_language("\n".join(lines)).code == code
+
+
+def test_the_detector_is_the_same_fresh_cached_and_after_damage(monkeypatch, tmp_path):
+    monkeypatch.setenv("TOKENMILL_CACHE", str(tmp_path))
+    load, text = load_detector.__wrapped__, "Die Mühle steht am Fluss, и мельник спит."
+    fresh, cached = load(), load()
+    assert isinstance(cached.tk_nextmove, memoryview)
+    assert cached.rank(text) == fresh.rank(text)
+    del cached
+    next(tmp_path.rglob("tk_row.npy")).write_bytes(b"")
+    assert load().rank(text) == fresh.rank(text)
+    assert isinstance(load().tk_nextmove, memoryview)

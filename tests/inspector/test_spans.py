@@ -96,6 +96,15 @@ def test_spans_agree_with_the_tokens_own_bytes(name, text):
         assert pairs(spans_of_text(tokenizer, text)) == expected
 
 
+@pytest.mark.parametrize("name", ["t5", "bert"])
+@given(text=st.text("abehst .,-\n", max_size=30))
+def test_a_span_is_what_its_tokens_spell_even_where_whitespace_is_lost(name, text):
+    tokenizer = real_tokenizer(name)
+    for span in spans_of_text(tokenizer, text):
+        spelled = b"".join(tokenizer.token_bytes[token] for token in span.ids)
+        assert span.text.strip() == spelled.decode().strip()
+
+
 def test_tokens_are_grouped_by_whole_characters():
     spans = spans_of_text(real_tokenizer("gpt2"), "鬱 👩‍🚀 क्षि")
     assert [(span.text, len(span.ids)) for span in spans] == [("鬱", 3), (" 👩‍🚀", 7), (" क्षि", 8)]

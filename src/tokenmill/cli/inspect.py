@@ -52,7 +52,7 @@ def command(
 ) -> None:
     """Show how one or more tokenizers cut a text.
 
-    The text is TEXT, a --file, or else standard input.
+    The text is TEXT, a --file, or else standard input, which "-" also names.
     """
     from tokenmill import inspector
     from tokenmill.cli.inspection import Views, print_decoding, print_inspection
@@ -73,7 +73,7 @@ def command(
         given["translate"] = inspector.Translator(
             endpoint=translate_endpoint, model=translate_model
         )
-    if text is None:
+    if text is None or text == "-":
         text = read_text(file or "-", encoding)
     given |= {"reporter": Progress()} | ({} if special is None else {"special": special})
     if decode:

@@ -1,6 +1,5 @@
 """One text under one or more tokenizers."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -191,19 +190,15 @@ def inspect(
             spans = spans.framed(bos=bos, eos=tokenizer.eos_id)
         return Result(name, tokenizer, spans, metrics, words, trip, premium)
 
-    # Unpacking the detector's model takes as long as all the rest, and needs no GIL.
-    with ThreadPoolExecutor(1) as pool:
-        named = Language(language, detected=False) if language else None
-        detection = pool.submit(lambda: named or detect_language(text))
-        candidates = Candidates(tokenizer, reporter or Reporter())
-        baseline = None if english is None else English(english)
-        if translate:
-            baseline = (Translator() if translate is True else translate).translate(text)
-            _check(baseline.text, "The translation")
-        sizes = Counts.of_texts([text])
-        results = list(candidates.each(examine).values())
-    failures = candidates.failures
-    return Inspection(text, results, detection.result(), baseline, window, threshold, failures)
+    candidates = Candidates(tokenizer, reporter or Reporter())
+    baseline = None if english is None else English(english)
+    if translate:
+        baseline = (Translator() if translate is True else translate).translate(text)
+        _check(baseline.text, "The translation")
+    sizes = Counts.of_texts([text])
+    results = list(candidates.each(examine).values())
+    found = Language(language, detected=False) if language else detect_language(text)
+    return Inspection(text, results, found, baseline, window, threshold, candidates.failures)
 
 
 def too_long(what: str) -> UsageError:

@@ -1,11 +1,10 @@
 """Name a text's language. Short or doubtful text is "unknown", never English."""
 
 import re
-import threading
 import unicodedata
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+
+from tokenmill.inspector.detector import load_detector
 
 UNKNOWN = "unknown"
 MIN_LETTER_BYTES = 16
@@ -16,7 +15,6 @@ SAMPLE_CHARS = 2000
 _KASHMIRI = re.compile("[\u0620\u0655\u065a\u065b\u065f\u0672\u0673\u06c4]")
 # "zxx" is its label for no language. It takes much Mandarin for Wu, which is Chinese too.
 _RENAMED = {"zxx": UNKNOWN, "wuu": "zh"}
-_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,7 @@ def detect_language(text: str) -> Language:
     sample = _sample(text)
     if len("".join(filter(str.isalpha, sample)).encode()) < MIN_LETTER_BYTES:
         return Language(UNKNOWN)
-    with _loading:
-        detector = _detector()
-    code, confidence = detector.classify(sample)
+    code, confidence = load_detector().classify(sample)
     # Decomposed Arabic has U+0655 too, until it is composed.
     marks = sample if code == "ur" else unicodedata.normalize("NFC", sample)
     if code in ("ur", "fa", "ps", "ar") and _KASHMIRI.search(marks):
@@ -45,10 +41,3 @@ def _sample(text: str) -> str:
         return text
     starts = range(0, len(text), len(text) // 4 + 1)
     return " ".join(text[start : start + SAMPLE_CHARS // 4] for start in starts)
-
-
-@cache
-def _detector() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

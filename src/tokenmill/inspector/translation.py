@@ -149,7 +149,7 @@ class Translator:
         import requests
 
         messages = [{"role": "system", "content": PROMPT}, {"role": "user", "content": text}]
-        request = {"messages": messages, "temperature": 0}
+        request: dict[str, Any] = {"messages": messages, "temperature": 0}
         try:
             # A redirect would take the text to a server that the user did not name.
             return requests.post(

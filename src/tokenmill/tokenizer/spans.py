@@ -207,8 +207,17 @@ def _covered(ends: Ints) -> Ints:
 
 
 def _grapheme_edges(text: str) -> Flags:
-    if text.isascii() and "\r\n" not in text:
-        return np.ones(len(text) + 1, np.bool_)
-    edges = np.zeros(len(text) + 1, np.bool_)
-    edges[offsets_of(np.fromiter(map(len, _GRAPHEME.findall(text)), np.int64))] = True
+    """For each place in the text, its two ends included, whether it is between clusters."""
+    codes = code_points(text)
+    edges = np.ones(len(text) + 1, np.bool_)
+    edges[1:-1] = (codes[:-1] != ord("\r")) | (codes[1:] != ord("\n"))
+    # No other rule joins two ASCII characters or looks past one, so the slow pattern need only
+    # see the rest of the text with its neighbours.
+    is_wide = np.pad(codes > 0x7F, 1)
+    kept = np.flatnonzero(is_wide[:-2] | is_wide[1:-1] | is_wide[2:])
+    clusters = _GRAPHEME.findall(codes[kept].tobytes().decode("utf-32-le", "surrogatepass"))
+    starts = kept[offsets_of(np.fromiter(map(len, clusters), np.int64))[:-1]]
+    is_in_doubt = is_wide[:-2] | is_wide[1:-1]
+    edges[:-1] &= ~is_in_doubt
+    edges[starts[is_in_doubt[starts]]] = True
     return edges
