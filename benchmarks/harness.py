@@ -84,9 +84,11 @@ class Row:
 class Usage:
     seconds: float
     total_mb: float
-    """The peak, over time, of all its processes' resident memory added up."""
+    """The peak of all its processes' memory together, with a shared page counted once (PSS)."""
     largest_mb: float
+    """The peak resident size of any one process."""
     driver_mb: float
+    output: bytes
 
 
 def seconds(command: Command) -> float:
@@ -98,19 +100,22 @@ def seconds(command: Command) -> float:
 
 
 def usage(command: Command) -> Usage:
-    """Run a command once, sampling memory every 20 ms. Sampling slows it a little."""
+    """Run a command once, sampling memory every 50 ms. Sampling slows it a little."""
     began = time.perf_counter()
     total = largest = driver = 0
-    with tempfile.TemporaryFile() as log:
-        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=log, cwd=ROOT)
+    with tempfile.TemporaryFile() as log, tempfile.TemporaryFile() as output:
+        process = psutil.Popen(command, stdout=output, stderr=log, cwd=ROOT)
         while process.poll() is None:
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
-                sizes = [member.memory_info().rss for member in family]
-                total, largest = max(total, sum(sizes)), max(largest, *sizes)
-                driver = max(driver, sizes[0])
-            time.sleep(0.02)
+                sizes = [member.memory_full_info() for member in family]
+                total = max(total, sum(size.pss for size in sizes))
+                largest = max(largest, *(size.rss for size in sizes))
+                driver = max(driver, sizes[0].rss)
+            time.sleep(0.05)
         if process.returncode:
             log.seek(0)
             raise SystemExit(f"{command} failed:\n{log.read().decode()}")
-    return Usage(time.perf_counter() - began, total / 1e6, largest / 1e6, driver / 1e6)
+        took = time.perf_counter() - began
+        output.seek(0)
+        return Usage(took, total / 1e6, largest / 1e6, driver / 1e6, output.read())

@@ -42,6 +42,11 @@ def from_lists(column: pa.Array | pa.ChunkedArray) -> tuple[NDArray[Any], Ints]:
     return to_numpy(array.values[offsets[0] : offsets[-1]]), offsets - offsets[0]
 
 
+def list_lengths(column: pa.ChunkedArray) -> Ints:
+    lengths = [np.diff(to_numpy(chunk.offsets)) for chunk in column.chunks if len(chunk)]
+    return np.concatenate([np.zeros(0, np.int64), *lengths])
+
+
 def keep_rows(table: pa.Table, wanted: Flags) -> pa.Table:
     """Filter a table. Arrow's own filter copies the tokens of a list one at a time."""
     if wanted.all():

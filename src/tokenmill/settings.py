@@ -47,6 +47,8 @@ class Settings:
     # fmt: off
     kind: Kind | None = _option(
         None, "Input", "What the records hold. Detected by default.")
+    input_type: Literal["text", "jsonl", "csv", "tsv"] | None = _option(
+        None, "Input", "Read files as this, whatever their names and content suggest.")
     text_field: str | None = _option(
         None, "Input", "The field with the text; dots reach into nested fields. Detected by "
         "default.", metavar="FIELD")

@@ -9,8 +9,8 @@ from tests.training import data
 from tokenmill.arrays import offsets_of
 from tokenmill.columns import to_lists
 from tokenmill.packing import best_fit
-from tokenmill.packing.segments import Segment
-from tokenmill.parallel.blocks import read_all, write_blocks
+from tokenmill.packing.segments import write_segment
+from tokenmill.parallel.blocks import read_all
 from tokenmill.parallel.executor import InProcess
 from tokenmill.parallel.local import LocalPool
 from tokenmill.reporting import Reporter
@@ -70,8 +70,8 @@ def test_rows_depend_on_neither_parts_nor_workers(tmp_path, monkeypatch):
 
     def packed(executor, part_size):
         parts = [table.slice(start, part_size) for start in range(0, len(table), part_size)]
-        blocks = write_blocks(str(tmp_path / f"parts-{part_size}"), parts)
-        segments = list(map(Segment.of, blocks, parts))
+        paths = (str(tmp_path / f"part-{part_size}-{number}") for number in range(len(parts)))
+        segments = list(map(write_segment, paths, parts))
         with executor:
             folder = str(tmp_path / f"rows-{part_size}")
             windows = best_fit.pack_rows(executor, segments, 64, folder, Reporter())

@@ -87,7 +87,8 @@ def _pack(
         say(f"{shown(folder)} is up to date: nothing to do.")
     if as_json:
         ran = {"up_to_date": outcome.was_up_to_date, "resumed_bytes": outcome.reused_bytes}
-        print_json(open_with_manifest(folder, manifest).info() | ran | {"seconds": seconds})
+        times = {"seconds": seconds, "stage_seconds": progress.stage_seconds}
+        print_json(open_with_manifest(folder, manifest).info() | ran | times)
         return
     rows = list(summary_rows(manifest, shown(folder)))
     if not outcome.was_up_to_date:

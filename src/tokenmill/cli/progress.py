@@ -18,17 +18,20 @@ BAR_WIDTH = 24
 class Progress(Reporter):
     def __init__(self) -> None:
         self._is_terminal = sys.stderr.isatty()
-        self._name = self._unit = ""
+        self._name, self._unit = "Planning", "steps"
         self._total = self._done = 0
-        self._began = self._shown = 0.0
+        self._began = self._shown = time.monotonic()
+        self.stage_seconds: dict[str, float] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._end_stage()
         self._clear()
 
     def stage(self, name: str, total: int, unit: Literal["bytes", "tokens", "steps"]) -> None:
+        self._end_stage()
         self._name, self._total, self._unit, self._done = name, total, unit, 0
         self._began = self._shown = time.monotonic()
         if self._is_terminal:
@@ -37,7 +40,8 @@ class Progress(Reporter):
     def advance(self, amount: int) -> None:
         self._done += amount
         pause = BAR_SECONDS if self._is_terminal else LINE_SECONDS
-        if time.monotonic() - self._shown >= pause or (amount and self._done >= self._total):
+        is_news = amount and self._done >= self._total and self._unit == "bytes"
+        if is_news or time.monotonic() - self._shown >= pause:
             self._show()
 
     def note(self, message: str) -> None:
@@ -47,6 +51,10 @@ class Progress(Reporter):
     def warn(self, message: str) -> None:
         self._clear()
         say(message, label="Warning")
+
+    def _end_stage(self) -> None:
+        took = time.monotonic() - self._began
+        self.stage_seconds[self._name] = self.stage_seconds.get(self._name, 0) + took
 
     def _show(self) -> None:
         self._shown = time.monotonic()

@@ -1,7 +1,6 @@
 """One stored document, and where it came from."""
 
 from dataclasses import asdict, dataclass, field
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tokenmill.arrays import Flags, Ids
@@ -49,11 +48,6 @@ class Document:
         register_with_torch(Document)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # Each document from a worker brings a copy of the tokenizer, megabytes to keep and parse.
-        tokenizer: Tokenizer | None = state["tokenizer"]
-        if tokenizer:
-            files = tuple(tokenizer.files.items())
-            state = state | {"tokenizer": _shared_tokenizer(type(tokenizer), tokenizer.name, files)}
         self.__dict__.update(state)
         self.__post_init__()
 
@@ -88,10 +82,3 @@ class Document:
         if self.pair:
             found["pair"] = {part: ids.tolist() for part, ids in self.pair._asdict().items()}
         return found
-
-
-@lru_cache(maxsize=4)
-def _shared_tokenizer(
-    family: type[Tokenizer], name: str, files: tuple[tuple[str, bytes], ...]
-) -> Tokenizer:
-    return family(name, dict(files))

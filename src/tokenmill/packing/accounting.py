@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from tokenmill import drops
 from tokenmill.arrays import Ints, offsets_of, rows_at
@@ -15,8 +16,8 @@ from tokenmill.dataset.index import DROPPED_SCHEMA, table_writer
 from tokenmill.dataset.workspace import Workspace
 from tokenmill.dataset.writing import FileMaker
 from tokenmill.manifest import FileRecord
-from tokenmill.packing.parts import Part, with_file_lines
-from tokenmill.packing.segments import Segment
+from tokenmill.packing.parts import Part
+from tokenmill.packing.segments import Segment, with_file_lines
 from tokenmill.parallel import partition
 from tokenmill.parallel.blocks import Block, BlockWriter, TableSource, read_all
 from tokenmill.parallel.executor import Executor
@@ -24,7 +25,7 @@ from tokenmill.reporting import Reporter
 from tokenmill.settings import SPLITS
 from tokenmill.storage import join, store_of
 
-# One task lists the drops of neighbouring parts with about this many records and documents.
+# One task lists the drops of neighbouring parts with about this many rows.
 GROUP_ROWS = 1 << 19
 
 
@@ -53,11 +54,16 @@ class Accounts:
             self.dropped[drops.DUPLICATE] += len(removed)
             for name in part.counts.keys() & set(removed.column_names):
                 self.counts[name] -= int(to_numpy(removed[name]).sum())
-        for split, block in part.documents.items():
+        for split, whole in part.documents.items():
             gone = lengths[splits == SPLITS.index(split)]
-            if kept := block.rows - len(gone):
-                tokens = part.tokens[split] - int(gone.sum())
-                segment = Segment(block, kept, tokens, part.line_base, rows if len(gone) else None)
+            if whole.documents > len(gone):
+                segment = replace(
+                    whole,
+                    documents=whole.documents - len(gone),
+                    tokens=whole.tokens - int(gone.sum()),
+                    line_base=part.line_base,
+                    removed=rows if len(gone) else None,
+                )
                 self.segments.setdefault(split, []).append(segment)
 
 
@@ -103,9 +109,9 @@ def account(
 
 
 def _group_starts(parts: Sequence[Part]) -> Ints:
-    rows = offsets_of([sum(block.rows for block in part.blocks()) for part in parts])[:-1]
+    rows = [sum(block.rows for block in (p.ledger, p.dropped) if block) for p in parts]
     # Parts of long documents have few rows, but each still costs a task some requests.
-    weights = rows // 3 + np.arange(len(parts)) * (GROUP_ROWS // 256)
+    weights = offsets_of(np.maximum(rows, GROUP_ROWS // 256))[:-1]
     return np.append(np.unique(weights // GROUP_ROWS, return_index=True)[1], len(parts))
 
 

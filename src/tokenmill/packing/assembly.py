@@ -19,6 +19,7 @@ from tokenmill.formats.base import Contents, ShardPlan
 from tokenmill.formats.documents import Documents
 from tokenmill.manifest import FileRecord, SplitRecord
 from tokenmill.packing.segments import Segment, cut_at
+from tokenmill.parallel.blocks import read_ahead
 from tokenmill.parallel.executor import Executor
 from tokenmill.reporting import Reporter
 
@@ -67,7 +68,7 @@ def _write(folder: str, format: str, contents: Contents, task: _ShardTask) -> Wr
 
 def _batches(segments: Sequence[Segment]) -> Iterator[Documents]:
     # Batch by batch, so that tokens go from the scratch file to the shard without a copy.
-    for segment in segments:
-        for batch in segment.read().to_batches():
+    for table in read_ahead(segments, 2):
+        for batch in table.to_batches():
             if len(batch):
                 yield Documents.from_table(pa.Table.from_batches([batch]))

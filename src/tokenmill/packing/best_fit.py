@@ -12,9 +12,9 @@ from functools import partial
 import numpy as np
 
 from tokenmill.arrays import Ints, mix, offsets_of, row_sums
-from tokenmill.columns import from_lists, to_arrow
-from tokenmill.packing.segments import Segment, cut_at
-from tokenmill.parallel.blocks import read_all, write_blocks
+from tokenmill.columns import list_lengths, to_arrow
+from tokenmill.packing.segments import Segment, cut_at, write_segment
+from tokenmill.parallel.blocks import read_all
 from tokenmill.parallel.executor import Executor
 from tokenmill.reporting import Reporter
 from tokenmill.storage import join
@@ -48,15 +48,14 @@ def pack_rows(
 def _pack_window(max_length: int, task: tuple[str, Sequence[Segment]]) -> Segment:
     path, window = task
     table = read_all(window).combine_chunks()
-    lengths = np.diff(from_lists(table["ids"])[1])
+    lengths = list_lengths(table["ids"])
     rows = assign_rows(lengths, max_length)
     order = np.argsort(rows, kind="stable")
     offsets = offsets_of(np.bincount(rows))
     row_tokens = np.zeros(len(table), np.int64)
     row_tokens[offsets[:-1]] = row_sums(lengths[order], offsets)
     table = table.take(to_arrow(order)).append_column("row_tokens", to_arrow(row_tokens))
-    (block,) = write_blocks(path, [table])
-    return Segment.of(block, table)
+    return write_segment(path, table)
 
 
 def assign_rows(lengths: Ints, max_length: int) -> Ints:

@@ -13,7 +13,7 @@ from tokenmill.reporting import Reporter
 from tokenmill.settings import DEFAULTS, flag
 from tokenmill.sources.digests import whole_digest
 from tokenmill.sources.inputs import InputFile
-from tokenmill.storage import join, store_of
+from tokenmill.storage import join, stat_all
 from tokenmill.storage.checksums import checksum_of
 
 
@@ -65,8 +65,8 @@ def begin_or_resume(
 
 
 def require_inputs_untouched(files: Sequence[InputFile]) -> None:
-    for file in files:
-        if store_of(file.path).stat(file.path) != (file.size, file.stamp):
+    for file, stat in zip(files, stat_all([file.path for file in files]), strict=True):
+        if stat != (file.size, file.stamp):
             raise DataError(
                 f"{file.name} changed while it was being read.",
                 "Run the command again when nothing is writing to it.",
@@ -130,8 +130,8 @@ def _differences(old: Mapping[str, object], new: Mapping[str, object]) -> list[s
 
 def _damage(executor: Executor, folder: str, manifest: Manifest) -> list[str]:
     problems, to_hash = [], []
-    for name, record in manifest.files.items():
-        stat = store_of(folder).stat(join(folder, name))
+    stats = stat_all([join(folder, name) for name in manifest.files])
+    for (name, record), stat in zip(manifest.files.items(), stats, strict=True):
         if stat is None:
             problems.append(f"{name} is missing")
         elif stat.size != record.size:

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from tokenmill.arrays import Ints
 from tokenmill.columns import to_arrow, to_numpy
-from tokenmill.packing.parts import Part, with_file_lines
+from tokenmill.packing.parts import Part
+from tokenmill.packing.segments import with_file_lines
 from tokenmill.parallel import partition
 from tokenmill.parallel.blocks import Block, BlockWriter, TableSource, grouped, read_all
 from tokenmill.parallel.executor import Executor

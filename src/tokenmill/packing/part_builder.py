@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from tokenmill import drops
-from tokenmill.columns import from_lists, keep_rows, to_arrow
+from tokenmill.columns import keep_rows, list_lengths, to_arrow
 from tokenmill.dataset.index import DROPPED_SCHEMA
 from tokenmill.packing.drafts import Drafts
 from tokenmill.packing.parts import Problem
+from tokenmill.packing.segments import Segment
 from tokenmill.packing.splits import as_label, assign_splits
 from tokenmill.parallel.blocks import BlockWriter
 from tokenmill.settings import SPLITS, Settings
@@ -28,12 +29,14 @@ class PartBuilder:
         self._dropped: list[pa.Table] = []
         self._problems: list[Problem] = []
         self._rows = self._records = 0
-        self._tokens: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
         self._dropped_counts: Counter[str] = Counter()
 
     def add(self, file: InputFile, records: Records, drafts: Drafts) -> None:
-        if len(np.union1d(drafts.record, [drop.record for drop in drafts.dropped])) != len(records):
+        is_accounted_for = np.zeros(len(records), np.bool_)
+        is_accounted_for[drafts.record] = True
+        is_accounted_for[[drop.record for drop in drafts.dropped]] = True
+        if not is_accounted_for.all():
             raise RuntimeError(f"A record of {file.name} is neither stored nor dropped.")
         self._records += len(records) + len(records.bad)
         self._counts.update(drafts.counts)
@@ -48,10 +51,12 @@ class PartBuilder:
         """Write the blocks, and return the fields of `Part` that describe them."""
         tables = {"ledger": self._ledger, "keys": self._keys, "dropped": self._dropped}
         return {
-            "documents": {s: writer.add(pa.concat_tables(t)) for s, t in self._documents.items()},
+            "documents": {
+                split: Segment.write(writer, pa.concat_tables(found))
+                for split, found in self._documents.items()
+            },
             **{name: writer.add(pa.concat_tables(t)) for name, t in tables.items() if t},
             "records": self._records,
-            "tokens": dict(self._tokens),
             "counts": dict(self._counts),
             "dropped_counts": dict(self._dropped_counts),
             "first_problem": min(self._problems, key=lambda p: (p.file, p.line), default=None),
@@ -73,15 +78,12 @@ class PartBuilder:
         table = pa.table(origin | {"category": categories} | drafts.columns)
         self._rows += count
         splits = assign_splits(drafts, records, self._settings, file.split)
-        lengths = np.diff(from_lists(drafts.columns["ids"])[1])
-        for code in np.unique(splits).tolist():
-            chosen = splits == code
-            self._documents.setdefault(SPLITS[code], []).append(keep_rows(table, chosen))
-            self._tokens[SPLITS[code]] += int(lengths[chosen].sum())
+        for code in np.flatnonzero(np.bincount(splits)).tolist():
+            self._documents.setdefault(SPLITS[code], []).append(keep_rows(table, splits == code))
         if self._settings.dedup:
             high, low = np.frombuffer(drafts.content_keys, "<u8").reshape(-1, 2).T
             self._keys.append(pa.table(place | {"high": to_arrow(high), "low": to_arrow(low)}))
-            figures = {"split": splits, "tokens": lengths} | drafts.measures
+            figures = {"split": splits, "tokens": list_lengths(table["ids"])} | drafts.measures
             extra = {name: to_arrow(values) for name, values in figures.items()}
             self._ledger.append(pa.table(origin | extra | {"excerpt": _strings(drafts.excerpts)}))
 

@@ -10,11 +10,10 @@ from collections.abc import Iterable
 from typing import BinaryIO
 
 import msgspec
-import pyarrow as pa
 import xxhash
 
-from tokenmill.columns import to_arrow, to_numpy
 from tokenmill.errors import DataError
+from tokenmill.packing.segments import Segment
 from tokenmill.parallel.blocks import Block
 from tokenmill.storage import store_of
 
@@ -37,9 +36,8 @@ class Part(msgspec.Struct, kw_only=True, gc=False):
     digests: dict[int, str]
     """Its share of the digest of each input, by number."""
     records: int
-    documents: dict[str, Block]
+    documents: dict[str, Segment]
     """By split: the documents, with their `row` in the part."""
-    tokens: dict[str, int]
     ledger: Block | None = None
     """With dedup, what is needed of each row to account for dropping it."""
     keys: Block | None = None
@@ -54,7 +52,8 @@ class Part(msgspec.Struct, kw_only=True, gc=False):
     reused: bool = False
 
     def blocks(self) -> Iterable[Block]:
-        return filter(None, [*self.documents.values(), self.ledger, self.keys, self.dropped])
+        stored = [block for each in self.documents.values() for block in (each.block, each.sizes)]
+        return filter(None, [*stored, self.ledger, self.keys, self.dropped])
 
 
 def write_summary(file: BinaryIO, part: Part) -> None:
@@ -83,11 +82,3 @@ def read_part(path: str, key: str) -> Part | None:
     except (msgspec.DecodeError, DataError):
         return None
     return msgspec.structs.replace(part, reused=True)
-
-
-def with_file_lines(table: pa.Table, line_base: int) -> pa.Table:
-    """Make a table's `line` column count from the start of the file."""
-    if not line_base:
-        return table
-    lines = to_arrow(to_numpy(table["line"]) + line_base)
-    return table.set_column(table.column_names.index("line"), "line", lines)

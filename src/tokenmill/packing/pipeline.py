@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
+import pyarrow.compute  # noqa: F401  (now, so that forked workers do not each import it)
+
 from tokenmill.dataset.workspace import Workspace
 from tokenmill.dataset.writing import FileMaker
 from tokenmill.errors import DataError

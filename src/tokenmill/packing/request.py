@@ -73,7 +73,7 @@ def read_recipe(path: str) -> dict[str, Any]:
         if not all(isinstance(name, str) for name in names):
             raise UsageError(f"{path}: {key} cannot be {recipe[key]!r}.", "Write it in quotes.")
         located = [_beside(path, name, must_exist=key in _NAME_OR_PATH) for name in names]
-        recipe[key] = located if is_list else located[0]
+        recipe[key] = tuple(located) if is_list else located[0]
     return recipe
 
 

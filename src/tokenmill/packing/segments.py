@@ -1,22 +1,25 @@
 """A split in progress is a list of segments: runs of documents that lie in scratch files."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from typing import Self
 
+import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from tokenmill.arrays import Ints, offsets_of
-from tokenmill.columns import from_lists, keep_rows, to_numpy
-from tokenmill.packing.parts import with_file_lines
-from tokenmill.parallel.blocks import Block
+from tokenmill.columns import keep_rows, list_lengths, to_arrow, to_numpy
+from tokenmill.parallel.blocks import Block, BlockWriter
+from tokenmill.storage import store_of
 
 
-@dataclass(frozen=True, slots=True)
-class Segment:
+class Segment(msgspec.Struct, frozen=True, gc=False):
     block: Block
     documents: int
     tokens: int
+    sizes: Block
+    """The tokens of each row of the block, kept apart so that planning reads no ids."""
     line_base: int = 0
     removed: Block | None = None
     """The `row` of each duplicate to leave out."""
@@ -24,35 +27,51 @@ class Segment:
     """How many of the block's kept documents come before this segment."""
 
     @classmethod
-    def of(cls, block: Block, table: pa.Table) -> "Segment":
-        """Describe a block that was just written from a table."""
-        return cls(block, len(table), len(from_lists(table["ids"])[0]))
+    def write(cls, writer: BlockWriter, table: pa.Table) -> Self:
+        if "row_tokens" in table.column_names:
+            # A packed row counts wholly on its first document, so no cut falls within it.
+            lengths = to_numpy(table["row_tokens"])
+        else:
+            lengths = list_lengths(table["ids"])
+        sizes = {"tokens": to_arrow(lengths.astype(np.int32))}
+        if "row" in table.column_names:
+            sizes["row"] = table["row"]
+        return cls(writer.add(table), len(table), int(lengths.sum()), writer.add(pa.table(sizes)))
 
     @property
     def size(self) -> int:
         return self.block.size
 
     def read(self) -> pa.Table:
-        table = self.block.read()
+        return with_file_lines(self._own_rows(self.block), self.line_base)
+
+    def lengths(self) -> Ints:
+        return to_numpy(self._own_rows(self.sizes)["tokens"])
+
+    def _own_rows(self, block: Block) -> pa.Table:
+        table = block.read()
         if self.removed is not None:
             is_removed = np.isin(to_numpy(table["row"]), to_numpy(self.removed.read()["row"]))
             table = keep_rows(table, ~is_removed)
         table = table.select([name for name in table.column_names if name != "row"])
-        return with_file_lines(table.slice(self.skipped, self.documents), self.line_base)
+        return table.slice(self.skipped, self.documents)
 
-    def sizes(self) -> Ints:
-        """Return each document's tokens; a packed row counts wholly on its first document."""
-        table = self.read()
-        if "row_tokens" in table.column_names:
-            return to_numpy(table["row_tokens"])
-        return np.diff(from_lists(table["ids"])[1])
+
+def write_segment(path: str, table: pa.Table) -> Segment:
+    with store_of(path).create(path) as file:
+        return Segment.write(BlockWriter(path, file), table)
+
+
+def with_file_lines(table: pa.Table, line_base: int) -> pa.Table:
+    """Make a part's `line` column count from the start of the file."""
+    if not line_base:
+        return table
+    lines = to_arrow(to_numpy(table["line"]) + line_base)
+    return table.set_column(table.column_names.index("line"), "line", lines)
 
 
 def cut_at(segments: Sequence[Segment], max_tokens: int) -> Iterator[list[Segment]]:
-    """Group documents, in order, as many as fit in `max_tokens` and at least one.
-
-    Only a segment in which a cut falls is read.
-    """
+    """Group documents, in order, as many as fit in `max_tokens` and at least one."""
     group: list[Segment] = []
     room = max_tokens
     for segment in segments:
@@ -60,7 +79,7 @@ def cut_at(segments: Sequence[Segment], max_tokens: int) -> Iterator[list[Segmen
             group.append(segment)
             room -= segment.tokens
             continue
-        offsets = offsets_of(segment.sizes())
+        offsets = offsets_of(segment.lengths())
         start = 0
         while start < segment.documents:
             limit = (

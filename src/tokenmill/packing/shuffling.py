@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from tokenmill.arrays import mix
 from tokenmill.columns import to_arrow, to_numpy
-from tokenmill.packing.segments import Segment
+from tokenmill.packing.segments import Segment, write_segment
 from tokenmill.parallel import partition
-from tokenmill.parallel.blocks import TableSource, read_all, write_blocks
+from tokenmill.parallel.blocks import TableSource, read_all
 from tokenmill.parallel.executor import Executor
 from tokenmill.reporting import Reporter
 from tokenmill.storage import join, store_of
@@ -57,4 +57,4 @@ def _sort(seed: int, task: tuple[str, Sequence[TableSource]]) -> list[Segment]:
         return []
     table = read_all(sources)
     table = table.take(to_arrow(np.argsort(_keys(seed, table), kind="stable")))
-    return [Segment.of(block, table) for block in write_blocks(path, [table])]
+    return [write_segment(path, table)]

@@ -5,6 +5,7 @@ damage that a sync would not prevent.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, Protocol, TypeVar
 
 import msgspec
@@ -12,8 +13,11 @@ import pyarrow as pa
 import xxhash
 
 from tokenmill.errors import DataError
+from tokenmill.parallel.executor import in_window
 from tokenmill.storage import shown, store_of
 from tokenmill.storage.checksums import ChecksumWriter
+
+CONCURRENT_READS = 8
 
 
 class TableSource(Protocol):
@@ -63,7 +67,14 @@ def write_blocks(path: str, tables: Iterable[pa.Table]) -> list[Block]:
 
 
 def read_all(sources: Sequence[TableSource]) -> pa.Table:
-    return pa.concat_tables(source.read() for source in sources)
+    return pa.concat_tables(read_ahead(sources, CONCURRENT_READS))
+
+
+def read_ahead(sources: Sequence[TableSource], count: int) -> Iterator[pa.Table]:
+    """Yield the tables in order, with a few reads under way to hide a store's latency."""
+    with ThreadPoolExecutor(count) as threads:
+        for future in in_window(lambda source: threads.submit(source.read), sources, count):
+            yield future.result()
 
 
 def grouped(sources: Iterable[S], max_bytes: int) -> Iterator[list[S]]:

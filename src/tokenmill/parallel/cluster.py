@@ -6,7 +6,7 @@ import pickle
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from importlib import metadata
 from typing import Any
 
@@ -141,7 +141,12 @@ def _run(expected: Mapping[str, str], function: bytes, task: object) -> Any:
     # On every task, since a node may join after the first check.
     _require_versions(expected)
     become_worker()
-    return pickle.loads(function)(task)
+    return _unpickled(function)(task)
+
+
+@lru_cache(maxsize=1)
+def _unpickled(function: bytes) -> Any:
+    return pickle.loads(function)
 
 
 def _require_versions(expected: Mapping[str, str]) -> None:

@@ -1,5 +1,6 @@
 """Set up a process whose only job is tokenmill's work."""
 
+import gc
 import os
 import sys
 import time
@@ -23,6 +24,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 @cache
 def become_worker() -> None:
     os.environ.update(ENVIRONMENT)
+    # A batch is thousands of records with no cycles among them, which the collector need not see.
+    gc.set_threshold(100_000)
     if sys.platform == "linux":
         import ctypes
 

@@ -23,7 +23,7 @@ _TOO_DEEP = f"the JSON is nested too deeply (the limit is {MAX_NESTING} levels)"
 
 
 def read_jsonl(chunk: Chunk, settings: Settings) -> Iterator[Records]:
-    for before, lines in line_batches(chunk, settings):
+    for before, lines in line_batches(chunk, settings, keep_ends=True):
         yield parse_records(lines, np.arange(before + 1, before + len(lines) + 1))
 
 
@@ -39,7 +39,7 @@ def parse_records(texts: list[bytes], lines: Ints) -> Records:
     values, numbers, bad = [], [], []
     for number, text in zip(lines.tolist(), texts, strict=True):
         if text and not text.isspace():
-            value = _parse(number, text)
+            value = _parse(number, text.removesuffix(b"\n"))
             if isinstance(value, BadRecord):
                 bad.append(value)
             else:

@@ -60,11 +60,13 @@ def cut_groups(
         yield Chunk(file, layout, start, file.size, bytes(pending), before)
 
 
-def line_batches(chunk: Chunk, settings: Settings) -> Iterator[tuple[int, list[bytes]]]:
-    """Yield a chunk's lines without their LF, with how many lines came before them."""
+def line_batches(
+    chunk: Chunk, settings: Settings, *, keep_ends: bool = False
+) -> Iterator[tuple[int, list[bytes]]]:
+    """Yield a chunk's lines, with how many came before them. Keeping the LF is much quicker."""
     before = 0
     for block in _blocks_in_range(chunk, settings) if chunk.data is None else _slices(chunk.data):
-        lines = block.split(b"\n")
+        lines = io.BytesIO(block).readlines() if keep_ends else block.split(b"\n")
         if not lines[-1]:
             lines.pop()
         if codecs.BOM_UTF8[:1] in block:

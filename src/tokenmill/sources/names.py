@@ -6,7 +6,9 @@ from collections.abc import Sequence
 _COMPRESSED = re.compile(r"\.(gz|gzip|zst|zstd|xz|bz2)$")
 _TYPES = {
     **dict.fromkeys(["jsonl", "ndjson", "jsonlines", "jl", "json"], "jsonl"),
-    **dict.fromkeys(["txt", "text", "md", "markdown", "rst", "raw", "tokens"], "text"),
+    **dict.fromkeys(
+        ["txt", "text", "md", "markdown", "rst", "raw", "tokens", "dev", "devtest"], "text"
+    ),
     **dict.fromkeys(["arrow", "arrows", "feather"], "arrow"),
     **dict.fromkeys(["parquet", "pq"], "parquet"),
     **dict.fromkeys(["tsv", "tab"], "tsv"),

@@ -58,7 +58,9 @@ def sniff(file: InputFile, settings: Settings) -> Layout:
         head = head_of(file, layout, HEAD_BYTES)
     if b"\r" in head.rstrip() and b"\n" not in head.rstrip():
         layout, head = replace(layout, cr_line_ends=True), head.replace(b"\r", b"\n")
-    return replace(layout, type=_text_type(file, layout, head, named, settings))
+    return replace(
+        layout, type=settings.input_type or _text_type(file, layout, head, named, settings)
+    )
 
 
 def _text_type(
@@ -98,9 +100,7 @@ def _text_type(
     raise DataError(
         f"{file.name} is not a type of file that tokenmill reads.",
         "Give JSON Lines, JSON, CSV, TSV, Parquet, Arrow or plain text (.txt), or a glob that "
-        "leaves it out."
-        + " If it is plain text, rename it, or send it to standard input (-)."
-        * (not is_binary),
+        "leaves it out." + " If it is plain text, use --input-type text." * (not is_binary),
     )
 
 

@@ -1,15 +1,29 @@
 """Files by path or by fsspec URL, through the few operations that both kinds of store have."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 from tokenmill.storage.base import FileStat, Store, is_url, join, shown
 from tokenmill.storage.local import LocalStore
 
-__all__ = ["FileStat", "Store", "is_url", "join", "shown", "store_of"]
+__all__ = ["FileStat", "Store", "is_url", "join", "shown", "stat_all", "store_of"]
 
 
 def store_of(path: str) -> Store:
     return _store(remote=is_url(path))
+
+
+def stat_all(paths: Sequence[str]) -> list[FileStat | None]:
+    """Describe many files; on an object store, with many requests under way at once."""
+    if not any(map(is_url, paths)):
+        return list(map(_stat, paths))
+    with ThreadPoolExecutor(32) as threads:
+        return list(threads.map(_stat, paths))
+
+
+def _stat(path: str) -> FileStat | None:
+    return store_of(path).stat(path)
 
 
 @cache

@@ -1,14 +1,31 @@
 """The local file system, where a rename makes a write atomic."""
 
 import glob
+import io
 import os
 import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from tokenmill.storage.base import FileStat, Store
+
+WRITE_BACK_BYTES = 8 << 20
+
+
+class _WrittenBack(io.FileIO):
+    """Has the disk start on each stretch as it is written, so that the final sync is short."""
+
+    _started = 0
+
+    def write(self, data: Any, /) -> int:
+        written = super().write(data)
+        waiting = self.tell() - self._started
+        if waiting >= WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self.fileno(), self._started, waiting, os.POSIX_FADV_DONTNEED)
+            self._started += waiting
+        return written
 
 
 class LocalStore(Store):
@@ -62,7 +79,8 @@ class LocalStore(Store):
         os.makedirs(folder, exist_ok=True)
         partial = os.path.join(folder, f".{name}.{os.urandom(6).hex()}.partial")
         try:
-            with open(partial, "wb") as file:
+            raw = _WrittenBack(partial, "wb") if durable else io.FileIO(partial, "wb")
+            with io.BufferedWriter(raw) as file:
                 yield file
                 if durable:
                     file.flush()

@@ -1,6 +1,7 @@
 """Object stores and other fsspec URLs, where a finished upload is the only atomic step."""
 
 import io
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -62,7 +63,7 @@ class RemoteStore(Store):
             if size is None and not start:
                 return bytes(fs.cat_file(key))
             try:
-                return bytes(fs.cat_file(key, start, None if size is None else start + size))
+                return bytes(fs.cat_file(key, start=start, end=size and start + size))
             except OSError:
                 # Stores refuse a range that starts at the end, where a file gives nothing.
                 if start >= fs.size(key):
@@ -73,8 +74,6 @@ class RemoteStore(Store):
 
     @contextmanager
     def create(self, path: str, *, durable: bool = False) -> Iterator[BinaryIO]:
-        import tempfile
-
         def upload(fs: Any, key: str) -> None:
             if "s3" not in fs.protocol:  # There, this would try to create the bucket.
                 fs.makedirs(fs._parent(key), exist_ok=True)
@@ -146,7 +145,7 @@ def _call(url: str, operation: Callable[[Any, str], T]) -> T:
             raise FileNotFoundError(2, "No such file", shown(url)) from None
         except Exception as error:
             # A client's own message can quote a signed address, so only its kind is passed on.
-            cause = type(error).__name__
+            cause = type(error.__cause__ or error).__name__
             if isinstance(error, PermissionError) or "Credential" in cause:
                 raise TokenmillError(
                     f"{shown(url)}: access was refused ({cause}).",

@@ -4,7 +4,7 @@ import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -47,7 +47,7 @@ class Tokenizer(ABC):
         self.files = dict(sorted(files.items()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.name, self.files)
+        return shared, (type(self), self.name, tuple(self.files.items()))
 
     def __repr__(self) -> str:
         return f"<Tokenizer {self.name!r}>"
@@ -257,6 +257,12 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def _encode_plain(self, texts: Sequence[str]) -> Encoded: ...
+
+
+@lru_cache(maxsize=16)
+def shared(family: type[Tokenizer], name: str, files: tuple[tuple[str, bytes], ...]) -> Tokenizer:
+    """Equal files share one object, and so one parse, however often they are loaded or sent."""
+    return family(name, dict(files))
 
 
 def _require_unicode(texts: Sequence[str]) -> None:

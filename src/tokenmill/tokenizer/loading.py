@@ -3,12 +3,11 @@
 import os
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
 from tokenmill.errors import DataError, UsageError
-from tokenmill.tokenizer.base import Tokenizer
+from tokenmill.tokenizer.base import Tokenizer, shared
 from tokenmill.tokenizer.fetching import fetch
 from tokenmill.tokenizer.folders import name_by_content, read_file, read_folder
 from tokenmill.tokenizer.huggingface import HuggingFaceTokenizer
@@ -68,14 +67,7 @@ def load_tokenizer(source: TokenizerSource) -> Tokenizer:
 
 
 def from_files(name: str, files: Mapping[str, bytes]) -> Tokenizer:
-    """Return the tokenizer in some files. Equal files share one object, and so one parse."""
-    return _shared(name, tuple(sorted(files.items())))
-
-
-@lru_cache(maxsize=16)
-def _shared(name: str, items: tuple[tuple[str, bytes], ...]) -> Tokenizer:
-    files = dict(items)
     for file, family in _FAMILIES.items():
         if file in files:
-            return family(name, files)
+            return shared(family, name, tuple(sorted(files.items())))
     raise DataError(f"{name} has no vocabulary file.", "Name the tokenizer again.")

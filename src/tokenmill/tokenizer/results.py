@@ -28,6 +28,13 @@ class Encoded:
         ids = np.concatenate([np.zeros(0, np.uint32), *rows], dtype=np.uint32, casting="unsafe")
         return cls(ids, offsets_of([len(row) for row in rows]))
 
+    @classmethod
+    def joined(cls, batches: Sequence[Self]) -> Self:
+        if len(batches) == 1:
+            return batches[0]
+        lengths = np.concatenate([np.diff(batch.offsets) for batch in batches])
+        return cls(np.concatenate([batch.ids for batch in batches]), offsets_of(lengths))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

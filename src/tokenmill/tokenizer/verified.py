@@ -8,6 +8,9 @@ import hashlib
 import random
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
+
+import numpy as np
 
 from tokenmill.errors import DataError, TokenmillError
 from tokenmill.tokenizer.base import Tokenizer
@@ -19,6 +22,8 @@ from tokenmill.tokenizer.results import Encoded
 SAMPLE_SHARE = 1 / 2000
 FIRST_SAMPLE_CHARS = 2000
 MIN_SAMPLE_CHARS = 500
+# The reference needs over a hundred bytes of memory for each that it is given in one call.
+CALL_CHARS = 3 << 19
 
 
 class EngineDisagreement(TokenmillError):
@@ -56,6 +61,11 @@ class VerifiedEncoder:
         self.checked_bytes = 0
 
     def encode(self, texts: Sequence[str]) -> Encoded:
+        ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)))
+        cuts = [0, *(np.flatnonzero(np.diff(ends // CALL_CHARS)) + 1).tolist(), len(texts)]
+        return Encoded.joined([self._encode(texts[start:stop]) for start, stop in pairwise(cuts)])
+
+    def _encode(self, texts: Sequence[str]) -> Encoded:
         encoded = self._encode_fast(self._fast, texts) if self._fast else self._reference(texts)
         if len(encoded.ids) and (highest := encoded.ids.max()) >= self.tokenizer.vocab_size:
             raise DataError(
