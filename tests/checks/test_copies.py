@@ -58,7 +58,7 @@ def test_many_buckets_and_workers_agree_with_sets(tmp_path, monkeypatch):
         "duplicates": 700 - len(set(picks["train"])),
         "split-overlap": len(set(picks["train"]) & set(picks["val"])),
     }
-    monkeypatch.setattr(partition, "BUCKET_BYTES", 3000)
+    monkeypatch.setattr(partition, "BUCKET_BYTES", 12_000)
     monkeypatch.setattr(scanning, "TASK_TOKENS", 10_000)
     monkeypatch.setattr(scanning, "IN_PROCESS_TOKENS", 0)
     for workers in (1, 2):

@@ -32,7 +32,7 @@ def pack(folder, records, name, **options):
 @pytest.mark.parametrize("name", ["bytes", "gpt2"])
 @pytest.mark.parametrize("format", FORMATS)
 def test_every_format_with_and_without_its_manifest(tmp_path, format, name):
-    size = None if FORMATS[format].one_file_per_split else 700
+    size = None if format == "flat" else 700
     data = pack(tmp_path, TEXTS, name, format=format, val=0.3, shard_tokens=size)
     report = tokenmill.check(data.path)
     assert (report.findings, report.documents) == ([], len(TEXTS))

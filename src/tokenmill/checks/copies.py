@@ -5,7 +5,7 @@ so memory is one bucket whatever the number of documents.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -21,6 +21,8 @@ from tokenmill.packing.dedup import later_copies
 from tokenmill.parallel import partition
 from tokenmill.parallel.blocks import TableSource, grouped, read_all
 from tokenmill.parallel.executor import Executor
+
+_SORTING_ROOM = 8
 
 
 class Group(NamedTuple):
@@ -40,6 +42,20 @@ _Found: TypeAlias = dict[tuple[int, int], _Copies]
 """By the group of the copies, and that of their originals."""
 
 
+@dataclass(frozen=True)
+class _Keys:
+    """Sorting keys takes several times their size, so they claim that much of a bucket."""
+
+    block: TableSource
+
+    @property
+    def size(self) -> int:
+        return _SORTING_ROOM * self.block.size
+
+    def read(self) -> pa.Table:
+        return self.block.read()
+
+
 def content_keys(ids: Ids, content: Content, width: int, group: int, first: int) -> pa.Table:
     """Key documents without their BOS and EOS, at one width, so that layouts compare alike."""
     rows = np.flatnonzero(content.stops > content.starts)
@@ -56,9 +72,10 @@ def copy_findings(
     executor: Executor, keys: Sequence[TableSource], groups: Sequence[Group], folder: str
 ) -> Iterator[Finding]:
     """Report equal keys. They must be in the order of their groups, and within one of index."""
-    count = partition.bucket_count(keys)
+    sources = list(map(_Keys, keys))
+    count = partition.bucket_count(sources)
     buckets = partition.partition(
-        executor, keys, buckets=count, bucket_of=partial(_bucket, count), folder=folder
+        executor, sources, buckets=count, bucket_of=partial(_bucket, count), folder=folder
     )
     whole: _Found = {}
     for found in executor.map(_copies_in_bucket, buckets):
@@ -69,14 +86,14 @@ def copy_findings(
 
 
 def _bucket(count: int, table: pa.Table) -> Ints:
-    return to_numpy(table["low"]) % count
+    return np.asarray(to_numpy(table["low"]) % count)
 
 
 def _copies_in_bucket(sources: Sequence[TableSource]) -> _Found:
     """Work in steps, since one document repeated without end can overfill a bucket."""
     found: _Found = {}
     distinct: list[pa.Table] = []
-    for step in grouped(sources, partition.BUCKET_BYTES):
+    for step in grouped(sources, partition.BUCKET_BYTES // _SORTING_ROOM * 2):
         table = pa.concat_tables([*distinct, read_all(step)])
         salt = mix(to_numpy(table["group"]).astype(np.uint64)).view(np.int64)
         copies = _count(found, table, to_numpy(table["high"]) ^ salt)

@@ -87,8 +87,11 @@ def expect(
     are_windows = False
     if is_text and not trusted:
         known = (special | {record.bos_id, record.eos_id}) - {unk} if tokenizer else None
-        leading = _first(leading, _usual([int(each.head[0]) for each in sample], sample, known))
-        trailing = _first(trailing, _usual([each.last for each in sample], sample, known))
+        # With no tokenizer to vouch for it, a token is taken for a separator only for lack of one.
+        if tokenizer or (leading, trailing) == (None, None):
+            trailing = _first(trailing, _usual([each.last for each in sample], sample, known))
+        if tokenizer or (leading, trailing) == (None, None):
+            leading = _first(leading, _usual([int(each.head[0]) for each in sample], sample, known))
         alike = max(Counter(each.length for each in sample).values(), default=0)
         are_alike = alike >= max(4, len(sample) - 1) and leading is None and trailing is None
         are_windows = is_unbounded or are_alike
@@ -118,12 +121,12 @@ def _first(*choices: int | None) -> int | None:
 def _usual(
     edges: list[int], sample: Sequence[Sampled], known: set[int | None] | None
 ) -> int | None:
-    """Return the separator at one edge of at least half of the documents."""
+    """Return the separator at one edge of most of the documents."""
     for token, count in Counter(edges).most_common(1):
         if known is not None:
             return token if token in known and 2 * count >= len(edges) else None
         # A full stop ends many texts too, but unlike a separator it is also common inside them.
         inside = sum(int(np.count_nonzero(each.head[1:-1] == token)) for each in sample)
-        if 2 * count >= len(edges) and 2 * inside < count:
+        if count >= 0.8 * len(edges) and 2 * inside < count:
             return token
     return None

@@ -38,7 +38,8 @@ def jump(
     found: dict[tuple[int, int], Drawn] = {}
     places = order.at(np.arange(min(int(offsets[-1]), DRAWS_PER_DOCUMENT * count + 16)))
     for place, number in zip(places.tolist(), rows_at(offsets, places).tolist(), strict=True):
-        start, ids, source = _near(*shards[number], place - int(offsets[number]))
+        entry, record = shards[number]
+        start, ids, source = _near(entry, record, place - int(offsets[number]))
         found[number, start] = Drawn(number, start, ids, source)
         if len(found) == count:
             break

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import xxhash
 
-from tokenmill.arrays import Ids
+from tokenmill.arrays import Ids, Ints
 from tokenmill.dataset import opening
 from tokenmill.dataset.categories import UNKNOWN, category_blocks, category_sizes
 from tokenmill.dataset.dataset import Dataset
@@ -135,12 +135,12 @@ def _order(category: str, size: int, seed: int) -> Permutation:
 
 
 def _ranked_rows(
-    shards: Sequence[tuple[_Shard, Counter[str]]], ranks: dict[str, Ids]
+    shards: Sequence[tuple[_Shard, Counter[str]]], ranks: dict[str, Ints]
 ) -> Iterator[Row]:
     """Read the documents at some places in each category, in stored order."""
     seen: Counter[str] = Counter()
 
-    def among_next(name: str, size: int, after: int) -> Ids:
+    def among_next(name: str, size: int, after: int) -> Ints:
         low, high = np.searchsorted(ranks[name], [after, after + size])
         return ranks[name][low:high] - after
 
