@@ -27,7 +27,7 @@ _STYLE = """<style>
 .tokenmill .text span:nth-child(4n+1){background:#ffab004d}
 .tokenmill .text span:nth-child(4n+2){background:#36b37e4d}
 .tokenmill .text span:nth-child(4n+3){background:#b36bff4d}
-.tokenmill .text span.special{background:#8886;font-weight:bold;unicode-bidi:isolate}
+.tokenmill .text span.special{background:#8886;font-weight:bold;unicode-bidi:plaintext}
 .tokenmill .text span.unknown{background:#ff3b3099}
 .tokenmill .text span.discarded{background:none}
 .tokenmill .text span.untrained{background:#8882;opacity:.6}

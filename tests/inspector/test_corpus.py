@@ -116,6 +116,16 @@ def test_a_sample_estimates_the_whole(large, sample):
     assert compare(large, gpt2, sample=sample, seed=1).rows != part.rows
 
 
+@pytest.mark.parametrize("files", [1, 400])
+def test_a_sample_of_compressed_files_estimates_the_whole(tmp_path, files):
+    generator = random.Random(0)
+    for number in range(files):
+        lines = (generator.randbytes(50).hex() + "\n" for _ in range(8000 // files))
+        (tmp_path / f"{number}.txt.gz").write_bytes(gzip.compress("".join(lines).encode()))
+    [row] = compare(tmp_path, "bytes", sample=2000).rows
+    assert row["estimated_tokens"] == pytest.approx(800_000, rel=0.05)
+
+
 def test_a_stored_dataset_is_decoded_by_category(large, tmp_path):
     data = tokenmill.pack(large, tmp_path / "out", tokenizer="bytes", val=0.1)
     expected = compare(large, "bytes")

@@ -1,19 +1,19 @@
 """The texts in some input files: all of them, or a seeded part to estimate from."""
 
-import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 from tokenmill.chat.shapes import detect_kind
 from tokenmill.errors import DataError, listing
 from tokenmill.inspector.sampling import Batch
 from tokenmill.inspector.turns import read_turns
+from tokenmill.inspector.windows import Windows
 from tokenmill.packing.splits import as_label
 from tokenmill.reporting import Reporter
 from tokenmill.settings import Settings
 from tokenmill.sources import fields
-from tokenmill.sources.chunks import BATCH_BYTES, Chunk
+from tokenmill.sources.chunks import Chunk
 from tokenmill.sources.inputs import InputFile
 from tokenmill.sources.reading import cut, read, sample_records
 from tokenmill.sources.records import Records
@@ -22,8 +22,6 @@ from tokenmill.text.cleaning import read_texts
 # A sample is drawn from the whole input up to this many times its size, and beyond that from
 # evenly spaced windows that add up to about as much.
 READ_FACTOR = 25
-WINDOWS = 200
-MAX_CHUNKS = 50_000
 
 
 class FileCorpus:
@@ -52,15 +50,14 @@ class FileCorpus:
 
     def batches(self, sample: int | None, seed: int, reporter: Reporter) -> Iterator[Batch]:
         total = sum(file.size for file in self._files)
-        windows = _Windows.over(total, total if sample is None else sample * READ_FACTOR, seed)
-        size = min(BATCH_BYTES, max(windows.width // 4, 1024))
-        size = max(size, total // MAX_CHUNKS)
+        windows = Windows.over(total, total if sample is None else sample * READ_FACTOR, seed)
+        size = windows.chunk_bytes
         reporter.stage("Reading", total, "bytes")
         before = 0
         for file in self._files:
             if windows.weight(before, before + file.size):
                 for chunk in cut(file, self._settings, size):
-                    if weight := windows.weight(before + chunk.start, before + chunk.stop):
+                    if weight := windows.chunk_weight(chunk, before):
                         for records in read(chunk, self._settings):
                             yield Batch(*self._texts(records, chunk, size), weight)
                     reporter.advance(chunk.stop - chunk.start)
@@ -116,24 +113,3 @@ def _fault(text: str, limit: int) -> tuple[str, str] | None:
         problem = f"the document has {size:,} bytes, and the limit is {limit:,}"
         return problem, "Raise --max-document-bytes"
     return None
-
-
-@dataclass(frozen=True)
-class _Windows:
-    """Stretches of `width` bytes, one every `step`, over the files laid end to end."""
-
-    step: int
-    width: int
-    offset: int
-
-    @classmethod
-    def over(cls, total: int, wanted: int, seed: int) -> "_Windows":
-        if wanted >= total:
-            return cls(1, 4 * BATCH_BYTES, 0)
-        step = total // WINDOWS + 1
-        return cls(step, wanted // WINDOWS + 1, random.Random(seed).randrange(step))
-
-    def weight(self, start: int, stop: int) -> float:
-        """Return 0 if a range touches no window, and else one over the chance that it does."""
-        reach = stop - start + self.width
-        return max(1.0, self.step / reach) if (stop - self.offset) % self.step < reach else 0.0
