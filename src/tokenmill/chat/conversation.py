@@ -54,7 +54,7 @@ class Rendered(NamedTuple):
     plain: Sequence[Range] = ()
     """Where the text came from the record. Given only if some of it spells a special token."""
     dropped_reasoning: int = 0
-    """The turns whose reasoning the template left out."""
+    """The trained turns whose reasoning the template left out."""
     unlike_inference: int = 0
     """The trained turns that do not begin as the generation prompt does."""
     supplied_stop: bool = False

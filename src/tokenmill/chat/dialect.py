@@ -62,6 +62,10 @@ class Dialect:
         ]
         return self.program.render(adapted, tools, prompt=prompt)
 
+    @cached_property
+    def prints_tools(self) -> bool:
+        return self.render(CHAT[:2], TOOLS) != self.render(CHAT[:2])
+
     def without_unread_fields(self, message: Message) -> Message:
         return {key: value for key, value in message.items() if key in self._words}
 

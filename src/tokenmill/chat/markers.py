@@ -82,7 +82,7 @@ class Markers:
             if following:
                 return Stops(following[0], following[0], is_supplied=True)
         elif in_final := self._marker.findall(final):
-            usual = [stop for stop in (self.stops.final, self.stops.middle) if stop in in_final]
+            usual = [s for s in (self.stops.final, self.stops.middle) if s and s in in_final]
             stop = (usual or in_final[-1:])[0]
             in_middle = (s for s in (self.stops.middle, stop) if s and s in middle)
             return Stops(next(in_middle, None), stop, is_supplied=False)

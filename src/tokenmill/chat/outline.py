@@ -34,8 +34,8 @@ class Outline:
     turn_starts: list[Place]
     turn_roles: list[str]
     supplied_stop: str
-    dropped_reasoning: list[int]
-    """The values that are left out, one for each turn."""
+    dropped_reasoning: dict[int, int]
+    """A value that is left out, by the position of each message that loses reasoning."""
     lost: dict[int, str]
     """Other values that are left out, each with the complaint to make unless it is empty."""
     special_tokens: int
@@ -87,12 +87,13 @@ def _rejoined(text: str, twin: Twin, special: re.Pattern[str]) -> str:
     return text
 
 
-def _left_out(twin: Twin, present: set[int]) -> tuple[list[int], dict[int, str]]:
+def _left_out(twin: Twin, present: set[int]) -> tuple[dict[int, int], dict[int, str]]:
     for whole, stand_in in twin.wholes.items():
         pieces = set(map(int, PLACEHOLDER.findall(stand_in)))
         if whole in present or pieces <= present:
             present |= {whole, *pieces}
-    reasoning, lost = {}, {}
+    reasoning: dict[int, int] = {}
+    lost = {}
     for number, (position, use) in enumerate(twin.owners):
         if number in present or use is Use.OTHER:
             continue
@@ -102,7 +103,7 @@ def _left_out(twin: Twin, present: set[int]) -> tuple[list[int], dict[int, str]]
             what = "a tool call in" if use is Use.CALL else "the text of"
             role = twin.messages[position]["role"]
             lost[number] = f"the template leaves out {what} message {position + 1} ({role})"
-    return list(reasoning.values()), lost
+    return reasoning, lost
 
 
 class _TurnFinder:

@@ -7,17 +7,15 @@ the real rendering, character for character; if it does not, the conversation is
 import json
 import re
 from collections.abc import Callable, Hashable, Iterator
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from itertools import accumulate, product
 from typing import Any
-
-import msgspec
 
 from tokenmill.chat.conversation import Conversation, Message, Range, Refusal, Rendered
 from tokenmill.chat.dialect import Dialect
 from tokenmill.chat.markers import Markers, Opening
 from tokenmill.chat.outline import Outline, outline
-from tokenmill.chat.sandbox import OTHER_RECORD, OTHER_TEMPLATE, Program
+from tokenmill.chat.sandbox import OTHER_RECORD, Program
 from tokenmill.chat.twins import Twin
 from tokenmill.tokenizer import Tokenizer
 
@@ -43,7 +41,7 @@ class Renderer:
                 text = self.dialect.render(messages, tools)
             try:
                 found = self._outlines.get(key) or self._outline(key, make_twin())
-                if (parts := _replay(found, values, text)) is not None:
+                if (parts := self._replay(found, values, text)) is not None:
                     return self._rendered(text, parts, found, values, conversation.trained)
             except Refusal as error:
                 failure = error
@@ -63,7 +61,7 @@ class Renderer:
         for is_cut, keep_empty in product((False, True), repeat=2):
             tested = self._tested if is_cut else None
             twin = Twin(messages, tools, keep_empty=keep_empty, tested=tested)
-            key = msgspec.json.encode((twin.messages, twin.tools, list(twin.wholes)))
+            key = repr((twin.messages, twin.tools, list(twin.wholes)))
             yield key, twin.values, lambda: twin  # noqa: B023
 
     @cached_property
@@ -79,14 +77,16 @@ class Renderer:
         self._cached_chars += len(text)
         return self._outlines.setdefault(key, outline(text, twin, self.markers, self._special))
 
-    @staticmethod
-    def _require_tools(twin: Twin, text: str) -> None:
-        """Calls have placeholders for names, so a name in the text is from the list of tools."""
+    def _require_tools(self, twin: Twin, text: str) -> None:
         for tool in twin.tools or ():
             function = tool.get("function")
-            name = function.get("name") if isinstance(function, dict) else None
-            if isinstance(name, str) and name.rpartition(".")[2] not in text:
-                raise Refusal("the template leaves out the list of tools", OTHER_TEMPLATE)
+            name = str(function.get("name", "")) if isinstance(function, dict) else ""
+            # Some templates print a dotted name as a namespace and a function.
+            if name.rpartition(".")[2] not in text or not self.dialect.prints_tools:
+                raise Refusal(
+                    "the template leaves out the list of tools",
+                    'Move "tools" into the system prompt, or use another --template',
+                )
 
     def _rendered(
         self, text: str, parts: list[str], found: Outline, values: list[str], trained: list[int]
@@ -113,7 +113,13 @@ class Renderer:
             [starts[part] + offset for part, offset in found.turn_starts],
             found.turn_roles,
             plain,
-            len([number for number in found.dropped_reasoning if values[number]]),
+            len(
+                [
+                    n
+                    for n, value in found.dropped_reasoning.items()
+                    if values[value] and n in trained
+                ]
+            ),
             unlike_inference,
             bool(found.supplied_stop),
         )
@@ -128,26 +134,28 @@ class Renderer:
             return opening.in_history
         return shared
 
+    def _replay(self, found: Outline, values: list[str], text: str) -> list[str] | None:
+        """Return the outline's parts with the values put back, if together they are `text`."""
+        parts = found.parts.copy()
+        parts[1::2] = [values[slot] for slot in found.slots]
+        if "".join(parts) == text:
+            return parts
+        offset = len(parts[0])
+        for number in range(1, len(parts), 2):
+            following = parts[number + 1]
+            forms = (
+                f for f in self._spellings(parts[number]) if text.startswith(f + following, offset)
+            )
+            if (form := next(forms, None)) is None:
+                return None
+            parts[number] = form
+            offset += len(form) + len(following)
+        return parts if "".join(parts) == text else None
 
-def _replay(found: Outline, values: list[str], text: str) -> list[str] | None:
-    """Return the outline's parts with the values put back, if together they are `text`."""
-    parts = found.parts.copy()
-    parts[1::2] = [values[slot] for slot in found.slots]
-    if "".join(parts) == text:
-        return parts
-    offset = len(parts[0])
-    for number in range(1, len(parts), 2):
-        following = parts[number + 1]
-        forms = (f for f in _spellings(parts[number]) if text.startswith(f + following, offset))
-        if (form := next(forms, None)) is None:
-            return None
-        parts[number] = form
-        offset += len(form) + len(following)
-    return parts if "".join(parts) == text else None
-
-
-def _spellings(value: str) -> list[str]:
-    """The ways in which templates print a string, the longest first."""
-    escaped = json.dumps(value, ensure_ascii=False)[1:-1]
-    forms = {value, escaped, json.dumps(value)[1:-1], repr(value)[1:-1]}
-    return sorted(forms, key=len, reverse=True)
+    def _spellings(self, value: str) -> list[str]:
+        """The ways in which templates print a string, the longest first."""
+        escaped = json.dumps(value, ensure_ascii=False)[1:-1]
+        forms = {value, escaped, json.dumps(value)[1:-1], repr(value)[1:-1]}
+        for chain in self.dialect.program.rewrites:
+            forms.add(reduce(lambda text, change: text.replace(*change), chain, value))
+        return sorted(forms, key=lambda form: (-len(form), form))

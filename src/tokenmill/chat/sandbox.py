@@ -12,6 +12,7 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import Namespace
 
 from tokenmill.chat.conversation import Message, Refusal
 from tokenmill.errors import UsageError
@@ -34,6 +35,24 @@ class _GenerationTag(Extension):
         return nodes.Scope(body, lineno=line)
 
 
+class _Dict:
+    """Makes dicts. Through the class itself, a template could call methods that change one."""
+
+    fromkeys = staticmethod(dict.fromkeys)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> dict[Any, Any]:
+        return dict(*args, **kwargs)
+
+
+class _Namespace(Namespace):
+    """Hides private names, which Python and Jinja would take for an object's own hooks."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name.startswith("_") and name not in ("_Namespace__attrs", "__class__"):
+            raise AttributeError(name)
+        return super().__getattribute__(name)
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
     """The sandbox's verdicts depend only on type and name, and cost more than the rendering."""
 
@@ -43,7 +62,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         )
         self._verdicts: dict[tuple[type, str], bool] = {}
         self.filters["tojson"] = _to_json
-        self.globals["raise_exception"] = _raise_exception
+        self.globals.update(raise_exception=_raise_exception, dict=_Dict(), namespace=_Namespace)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         # The two commonest look-ups can reach only data, and the usual way raises or inspects.
@@ -74,6 +93,14 @@ def _to_json(
 
 def _raise_exception(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
+
+
+def _replacements(node: nodes.Node | None) -> list[tuple[str, str]]:
+    if isinstance(node, nodes.Filter) and node.name == "replace":
+        match node.args:
+            case [nodes.Const(value=str(old)), nodes.Const(value=str(new))]:
+                return [*_replacements(node.node), (old, new)]
+    return []
 
 
 @lru_cache(maxsize=8)
@@ -122,6 +149,12 @@ class Program:
         texts = (node.value for node in self._operands() if isinstance(node, nodes.Const))
         stripped = {text.strip() for text in texts if isinstance(text, str)}
         return {text for text in stripped if len(text) > 2 and text[0] in "<[/"}
+
+    @cached_property
+    def rewrites(self) -> list[list[tuple[str, str]]]:
+        """Its chains of `replace` filters, with which it may escape a message."""
+        chains = map(_replacements, self._tree.find_all(nodes.Filter))
+        return [chain for chain in chains if chain]
 
     @cached_property
     def _tree(self) -> nodes.Template:

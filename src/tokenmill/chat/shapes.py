@@ -55,11 +55,11 @@ def read_example(record: Any, kind: Kind, *, template_strings: bool) -> Example:
 
 
 def _read_chat(record: dict[str, Any], as_messages: bool) -> Example:
-    if record.get("kto_tag") is False or (record.get("label") is False and "completion" in record):
-        field = "label" if record.get("label") is False else "kto_tag"
+    verdict = "kto_tag" if "kto_tag" in record or "completion" not in record else "label"
+    if str(record.get(verdict)).lower() == "false":
         raise Refusal(
-            f'"{field}" marks this answer as a bad one, and a chat teaches its answers',
-            f'Add --keep "{field}==true"',
+            f'"{verdict}" marks this answer as a bad one, and a chat teaches its answers',
+            f'Add --keep "{verdict}==true"',
         )
     if field := _first(record, _LISTS):
         return _example(record, [read_messages(record[field], field)])
@@ -118,7 +118,8 @@ def _example(record: dict[str, Any], sides: list[tuple[list[Message], list[int]]
     variables = parsed(record.get("chat_template_kwargs") or None, '"chat_template_kwargs"')
     if not isinstance(variables, dict | None):
         raise Refusal('"chat_template_kwargs" is not an object')
-    conversations, prompt = [], ""
+    conversations: list[Conversation] = []
+    prompt = ""
     for messages, trained in sides:
         if system := record.get("system"):
             first = read_messages([{"role": "system", "content": system}], "system")[0]

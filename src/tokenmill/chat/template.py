@@ -89,7 +89,7 @@ def load_template(
             "is the default.",
             "Save one to a file, and name it with --template.",
         )
-    sources = {key: found[key] for key in ("default", "tool_use") if key in found}
+    sources = {key: text for key, text in found.items() if key in ("default", "tool_use")}
     origin: Literal["tokenizer", "option"] = "tokenizer" if name is None else "option"
     return ChatTemplate(sources, origin, name is not None, variables, date)
 
