@@ -5,14 +5,24 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
-
 from tokenmill.dataset.describing import Described, for_each
 from tokenmill.dataset.overrides import Overrides
 from tokenmill.errors import DataError, UsageError
-from tokenmill.formats.inference import SAMPLE_TOKENS, guess_separator, sample_of, usual_edges
-from tokenmill.formats.scanning import PIECE_TOKENS, EqualPieces, Separators, SeparatorScan
-from tokenmill.formats.shard import BinaryShard, Boundaries, Extent, Shard, Stream, StreamShard
+from tokenmill.formats.inference import (
+    SAMPLE_TOKENS,
+    guess_delimiter,
+    guess_separator,
+    sample_of,
+    usual_edges,
+)
+from tokenmill.formats.scanning import (
+    PIECE_TOKENS,
+    EqualPieces,
+    Separators,
+    SeparatorScan,
+    StraddlingShard,
+)
+from tokenmill.formats.shard import BinaryShard, Boundaries, Extent, Shard, Stream
 from tokenmill.storage import is_url, shown
 
 SAMPLED_FILES = 4
@@ -32,6 +42,9 @@ def bound_all(
             raise UsageError("These files' rows are their documents.", "Leave out --boundaries.")
         shards = [file.description.shard for file in files if file.description.shard]
         return shards, _edges(shards, known, notes)
+    for file in files if given.boundaries in (None, "index") else ():
+        if file.description.index_error:
+            raise file.description.index_error
     indexes = [
         f.description.boundaries if given.boundaries in (None, "index") else None for f in files
     ]
@@ -44,20 +57,21 @@ def bound_all(
             f"{shown(unindexed[0].place.path)} has no index.", "Leave out --boundaries."
         )
     separators = _separators(unindexed, given, known, leading)
-    if given.boundaries != "none" or separators != Separators():
-        where = f"{shown(unindexed[0].place.path)} has no index. " * (len(unindexed) < len(files))
-        notes.append(where + _explained(separators))
-    if leading and separators.bos is not None and separators.eos is None:
-        streams = _joined_up(files, separators)
-        return [StreamShard(s, SeparatorScan(s, separators)) for s in streams], separators
-    scans = (
-        EqualPieces(file.stream.tokens)
-        if separators == Separators()
-        else SeparatorScan(file.stream, separators)
-        for file in files
-    )
-    triples = zip(files, indexes, scans, strict=True)
-    return [_shard(file, index or scan) for file, index, scan in triples], separators
+    where = f"{shown(unindexed[0].place.path)} has no index. " * (len(unindexed) < len(files))
+    notes.append(where + _explained(separators))
+    straddles = leading and separators.bos is not None and separators.eos is None
+    streams = _joined_up(files, separators) if straddles else [file.stream for file in files]
+    shards = []
+    for file, index, stream in zip(files, indexes, streams, strict=True):
+        if stream != file.stream:
+            shards.append(StraddlingShard(stream, separators))
+        elif index is not None:
+            shards.append(_shard(file, index))
+        elif separators == Separators():
+            shards.append(_shard(file, EqualPieces(stream.tokens)))
+        else:
+            shards.append(_shard(file, SeparatorScan(stream, separators)))
+    return shards, separators
 
 
 def _shard(file: Described, boundaries: Boundaries) -> Shard:
@@ -84,13 +98,7 @@ def _separators(
     if leading and given.boundaries is None:
         header = files[0].description.tokenizer
         usual = header.bos_id if header else None
-        ids = (usual, known.bos, known.eos, guess.bos, guess.eos)
-        present = [i for i in ids if i is not None and any((s == i).any() for s in samples)]
-        firsts = [i for i in present if any(sample[0] == i for sample in samples)]
-        if not present and len(samples) and np.count_nonzero(samples[0] == samples[0][0]) > 1:
-            # Their writers begin with the delimiter, whatever the vocabulary.
-            present = [int(samples[0][0])] if known == Separators() else []
-        return Separators(bos=next(iter(firsts + present), None))
+        return guess_delimiter(samples, [known.bos, known.eos, usual, guess.bos, guess.eos])
     if given.boundaries is None:
         return guess
     role = given.boundaries
@@ -107,7 +115,7 @@ def _explained(separators: Separators) -> str:
     bos, eos = separators.bos, separators.eos
     if bos is None and eos is None:
         return (
-            f"No separator was found, so pieces of {PIECE_TOKENS:,} tokens stand for documents; "
+            f"No separator is known, so pieces of {PIECE_TOKENS:,} tokens stand for documents; "
             "name one with --eos-id or --bos-id."
         )
     rule = f"begins at each id {bos}" if eos is None else f"ends with each id {eos}"
@@ -144,6 +152,8 @@ def _joined_up(files: Sequence[Described], separators: Separators) -> list[Strea
 def _follows(earlier: Described, later: Described) -> bool:
     first, second = (re.fullmatch(r"(.*?)(\d+)\.bin", f.place.path) for f in (earlier, later))
     if first is None or second is None or earlier.dtype != later.dtype:
+        return False
+    if not (earlier.is_whole and later.is_whole):
         return False
     return first[1] == second[1] and int(first[2]) + 1 == int(second[2])
 

@@ -1,8 +1,8 @@
 """An opened dataset: its splits, its tokenizer and what is known about it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -12,6 +12,10 @@ from tokenmill.errors import UsageError
 from tokenmill.manifest import Manifest
 from tokenmill.storage import join, shown
 from tokenmill.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from tokenmill.dataset.searching import SearchResult
+    from tokenmill.dataset.statistics import Statistics
 
 
 class NoSuchSplit(UsageError, KeyError):
@@ -84,17 +88,46 @@ class Dataset(Mapping[str, Split]):
         inputs = [entry.name for entry in self._manifest.inputs]
         return read_dropped(paths, inputs, reason=reason, start=start)
 
-    def search(self, text: str | None = None, **options: Any) -> Any:
-        """Find the documents that contain a text, however it was tokenized."""
+    def search(
+        self,
+        text: str | None = None,
+        *,
+        ids: Iterable[int] | None = None,
+        split: str | None = None,
+        limit: int | None = 20,
+        context: int = 60,
+        timeout: float | None = None,
+        workers: int | None = None,
+    ) -> "SearchResult":
+        """Count the matches of a text, however it was tokenized, or of `ids`.
+
+        The result has up to `limit` documents, with `context` characters around each match.
+        """
         from tokenmill.dataset.searching import search
 
-        return search(self, text, **options)
+        return search(
+            self,
+            text,
+            ids=ids,
+            split=split,
+            limit=limit,
+            context=context,
+            timeout=timeout,
+            workers=workers,
+        )
 
-    def statistics(self, **options: Any) -> Any:
-        """Count tokens by category and source, lengths, and the commonest tokens."""
+    def statistics(
+        self,
+        *,
+        split: str | None = None,
+        top: int = 20,
+        exact: bool = False,
+        workers: int | None = None,
+    ) -> "Statistics":
+        """Count tokens by category and source, the lengths, and the `top` commonest tokens."""
         from tokenmill.dataset.statistics import statistics
 
-        return statistics(self, **options)
+        return statistics(self, split=split, top=top, exact=exact, workers=workers)
 
     def info(self) -> dict[str, Any]:
         """Return what the dataset holds and how it was made, as JSON values."""

@@ -32,6 +32,13 @@ class Described:
     dtype: np.dtype[Any]
 
     @property
+    def is_whole(self) -> bool:
+        """Whether the file has as many tokens as is recorded, if that is."""
+        tokens = self.description.tokens
+        tokens = self.stream.tokens if tokens is None else tokens
+        return self.description.header_bytes + tokens * self.dtype.itemsize == self.size
+
+    @property
     def stream(self) -> Stream:
         """The tokens that the file really has."""
         skip = self.description.header_bytes
@@ -72,7 +79,7 @@ def describe_all(
             dtypes[number] = BY_WIDTH[width]
             notes.append(f"Tokens are read as {BY_WIDTH[width]}, {reason}; --dtype overrides.")
     notes += (note for description in descriptions for note in description.notes)
-    shards = zip(places, descriptions, sizes, map(np.dtype, dtypes), strict=True)
+    shards = zip(places, descriptions, sizes, (np.dtype(str(name)) for name in dtypes), strict=True)
     return format, [Described(*shard) for shard in shards]
 
 

@@ -14,14 +14,17 @@ from tokenmill.dataset.split import ShardEntry
 from tokenmill.errors import DataError
 from tokenmill.formats import reader_named
 from tokenmill.formats.parquet_shard import ParquetShard
-from tokenmill.formats.scanning import Scan, Separators
-from tokenmill.formats.shard import BinaryShard, Shard, StreamShard
+from tokenmill.formats.scanning import EqualPieces, Separators, StraddlingShard, scan_of
+from tokenmill.formats.shard import BinaryShard, Shard
 from tokenmill.manifest import InputRecord, Manifest, ShardRecord, SplitRecord, TokenizerRecord
 from tokenmill.settings import SPLITS
 from tokenmill.storage import is_url, shown
 from tokenmill.tokenizer import Tokenizer
 
 T = TypeVar("T")
+
+# A larger count is damage, and would overflow the sums of counts.
+MOST_TOKENS = 1 << 44
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ def open_foreign(
     known = Separators(record.bos_id, record.eos_id)
     shards, edges = bound_all(files, given, known, leading, notes)
     first = files[0].description
+    if tokenizer and edges.eos not in (None, record.eos_id, *tokenizer.special_tokens.values()):
+        notes.append(f"To {tokenizer.name}, id {edges.eos} is plain text, and no separator.")
     manifest = Manifest(
         kind=first.kind,
         format=format,
@@ -62,8 +67,7 @@ def open_foreign(
     pairs = sorted(zip(files, shards, strict=True), key=lambda p: SPLITS.index(p[0].place.split))
     counts = for_each(lambda pair: _tokens(*pair), pairs, remote=is_url(files[0].place.path))
     for (file, shard), tokens in zip(pairs, counts, strict=True):
-        is_lazy = isinstance(shard, BinaryShard) and isinstance(shard.boundaries, Scan)
-        documents = None if is_lazy else shard.documents
+        documents = None if scan_of(shard) else shard.documents
         entry = ShardEntry(documents, tokens, Ready(shard), category=file.place.category)
         entries.setdefault(file.place.split, []).append(entry)
         split = manifest.splits.setdefault(file.place.split, SplitRecord(0, 0, []))
@@ -136,14 +140,15 @@ def _tokens(file: Described, shard: Shard) -> int:
     """Count the tokens that an index promises, or else those that are there."""
     if isinstance(shard, ParquetShard):
         return shard.tokens
-    if isinstance(shard, StreamShard):
+    if isinstance(shard, StraddlingShard):
         return shard.stream.tokens
-    if isinstance(shard, BinaryShard) and not isinstance(shard.boundaries, Scan):
+    if not scan_of(shard) and not isinstance(getattr(shard, "boundaries", None), EqualPieces):
         with suppress(DataError):
             end = int(shard.offsets(shard.documents, shard.documents)[0])
-            if end < 1 << 48:
+            if end < MOST_TOKENS:
                 return end
-    return file.stream.tokens
+    recorded = file.description.tokens
+    return file.stream.tokens if recorded is None or recorded >= MOST_TOKENS else recorded
 
 
 def _damage(file: Described, shard: Shard, tokens: int, found: Locations) -> Iterator[str]:
@@ -151,8 +156,7 @@ def _damage(file: Described, shard: Shard, tokens: int, found: Locations) -> Ite
     if not isinstance(shard, BinaryShard):
         return
     description, width = file.description, file.dtype.itemsize
-    counts = {file.stream.tokens if isinstance(shard, StreamShard) else tokens, description.tokens}
-    for count in sorted(count for count in counts if count is not None):
+    for count in (tokens, tokens if description.tokens is None else description.tokens):
         if (size := description.header_bytes + count * width) != file.size:
             yield (
                 f"{shown(shard.path)} has {file.size:,} bytes, but {count:,} tokens of "

@@ -118,6 +118,8 @@ def _shards_among(paths: Iterable[str], root: str) -> list[str]:
 
 
 def _relative(path: str, root: str) -> str:
+    # A store may spell the scheme of what it lists in its own way.
+    path, root = (name.rpartition("://")[2].lstrip("/") for name in (path, root))
     return path.removeprefix(root).replace(os.sep, "/").lstrip("/")
 
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import BinaryIO, ClassVar, TypeAlias
 
-from tokenmill.errors import UsageError
+from tokenmill.errors import DataError, UsageError
 from tokenmill.formats.documents import Documents
 from tokenmill.formats.shard import Boundaries, Shard
 from tokenmill.manifest import Manifest, TokenizerRecord
@@ -54,6 +54,8 @@ class Description:
     tokens: int | None = None
     """How many there should be, which a damaged file may not have."""
     boundaries: Boundaries | None = None
+    index_error: DataError | None = None
+    """Why its index is of no use, which matters unless the boundaries are found without it."""
     mask_path: str | None = None
     shard: Shard | None = None
     """For a layout that is not bare tokens, its reader, ready to use."""

@@ -23,8 +23,6 @@ UNNAMED = "Unknown Tokenizer"
 
 class EndsIndex:
     def __init__(self, path: str, size: int) -> None:
-        if size % 8:
-            raise DataError(f"{shown(path)} is cut short.", "Restore it, or use --boundaries eos.")
         self.path = path
         self.documents = size // 8
 
@@ -42,6 +40,9 @@ class Datatrove(Format):
         if (size := size_of(index := path + ".index")) is not None:
             found.files.append(index)
             found.boundaries = EndsIndex(index, size)
+            if size % 8:
+                remedy = "Restore it, or find the documents without it: --boundaries eos."
+                found.index_error = DataError(f"{shown(index)} is cut short.", remedy)
         if size_of(mask := path + ".loss"):
             found.files.append(mask)
             found.mask_path = mask

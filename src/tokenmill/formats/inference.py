@@ -75,6 +75,16 @@ def guess_separator(samples: Sequence[Ids], known: Separators) -> Separators:
     return Separators()
 
 
+def guess_delimiter(samples: Sequence[Ids], candidates: Sequence[int | None]) -> Separators:
+    """Find the token before documents, in a layout that is known to have one."""
+    present = [i for i in candidates if i is not None and any((s == i).any() for s in samples)]
+    firsts = [int(sample[0]) for sample in samples]
+    # Their writers begin with it, and a vocabulary has it at one of its ends.
+    is_special = firsts and (firsts[0] < LOW_SPECIAL_IDS or firsts[0] >= samples[0].max() - 1)
+    ranked = [*(i for i in present if i in firsts), *present, *(firsts[:1] if is_special else ())]
+    return Separators(bos=next(iter(ranked), None))
+
+
 def usual_edges(ids: Ids, offsets: Ints, known: Separators) -> Separators:
     """Return the special token that most of some documents begin with, and the one they end in."""
     filled = np.diff(offsets) > 0

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from tokenmill.errors import DataError
 from tokenmill.formats.base import Contents, Create, Description, Format, ShardPlan, SizeOf
 from tokenmill.formats.documents import Documents
 from tokenmill.formats.olmo_csv import CsvIndex
@@ -34,7 +35,10 @@ class Olmo(Format):
         if (size := size_of(table := path.removesuffix(".npy") + ".csv.gz")) is not None:
             found.files.append(table)
             found.boundaries = index = CsvIndex(table, size)
-            found.tokens = index.tokens_if_small()
+            try:
+                found.tokens = index.tokens_if_small()
+            except DataError as error:
+                found.index_error = error
         folder, name = os.path.split(path)
         mask = join(folder, name.replace(TOKENS_PREFIX, MASK_PREFIX))
         if TOKENS_PREFIX in name and size_of(mask) is not None:
@@ -85,7 +89,7 @@ class Olmo(Format):
         if manifest.kind != "text" or not manifest.tokenizer.eos_added:
             lines.append(
                 "OLMo-core cuts local files at each EOS, which is not where these documents end:\n"
-                "  give use_array_if_local=False, so that it reads the .csv.gz."
+                "  give NumpyPackedFSLDatasetConfig use_array_if_local=False, to read the .csv.gz."
             )
         return "\n".join(lines)
 

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from tokenmill.arrays import Ints
-from tokenmill.formats.shard import Stream
+from tokenmill.arrays import Ids, Ints
+from tokenmill.formats.documents import Documents
+from tokenmill.formats.shard import Shard, Stream
 
 BLOCK_TOKENS = 1 << 18
 # A longer stretch without a separator is cut, so that reading one document stays affordable.
@@ -120,3 +121,34 @@ class SeparatorScan(Scan):
         if stop < total and not len(ends) and stop - previous_end >= LONGEST_DOCUMENT:
             self.cuts.add(stop)
         return np.append(ends, stop) if stop == total or stop in self.cuts else ends
+
+
+class StraddlingShard(Shard):
+    """The documents that begin in one file, where a document runs on from one to the next."""
+
+    def __init__(self, stream: Stream, separators: Separators) -> None:
+        self.path, self.dtype, self.stream = stream.extents[0].path, stream.dtype, stream
+        self.boundaries = SeparatorScan(stream, separators)
+
+    @property
+    def documents(self) -> int:
+        return self.boundaries.documents
+
+    def documents_up_to(self, limit: int) -> int:
+        return self.boundaries.documents_up_to(limit)
+
+    def offsets(self, start: int, stop: int) -> Ints:
+        return self.boundaries.offsets(start, stop)
+
+    def read_tokens(self, start: int, stop: int) -> Ids:
+        return self.stream.read(start, stop)
+
+    def read(self, start: int, stop: int) -> Documents:
+        offsets = self.offsets(start, stop)
+        return Documents(self.read_tokens(int(offsets[0]), int(offsets[-1])), offsets - offsets[0])
+
+
+def scan_of(shard: Shard) -> Scan | None:
+    """Return the scan that finds a shard's documents, if it needs one."""
+    boundaries = getattr(shard, "boundaries", None)
+    return boundaries if isinstance(boundaries, Scan) else None

@@ -156,15 +156,3 @@ class BinaryShard(Shard):
         first, last = int(offsets[0]), int(offsets[-1])
         mask = read_array(self.mask_path, np.uint8, first, last) > 0 if self.mask_path else None
         return Documents(self.read_tokens(first, last), offsets - first, mask)
-
-
-class StreamShard(BinaryShard):
-    """The documents that begin in one file, the last of which may end in another."""
-
-    def __init__(self, stream: Stream, boundaries: Boundaries) -> None:
-        path, skip, _ = stream.extents[0]
-        super().__init__(path, stream.dtype, boundaries, header_bytes=skip)
-        self.stream = stream
-
-    def read_tokens(self, start: int, stop: int) -> Ids:
-        return self.stream.read(start, stop)

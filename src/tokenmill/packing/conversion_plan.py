@@ -14,8 +14,7 @@ from tokenmill.formats import FORMATS, format_named
 from tokenmill.formats.base import Format
 from tokenmill.formats.documents import Documents
 from tokenmill.formats.parquet_shard import ParquetShard
-from tokenmill.formats.scanning import LONGEST_DOCUMENT, SeparatorScan
-from tokenmill.formats.shard import BinaryShard
+from tokenmill.formats.scanning import LONGEST_DOCUMENT, SeparatorScan, scan_of
 from tokenmill.manifest import Manifest
 from tokenmill.reporting import Reporter
 from tokenmill.storage import shown
@@ -189,7 +188,7 @@ def _require_nothing_left(entry: ShardEntry, survey: Survey) -> None:
             f"{shown(shard.path)} has {extra}, which no format that tokenmill writes can hold.",
             "Train from it as it is, or pack its source again.",
         )
-    scan = shard.boundaries if isinstance(shard, BinaryShard) else None
+    scan = scan_of(shard)
     if isinstance(scan, SeparatorScan) and scan.cuts:
         survey.warnings.append(
             f"{shown(shard.path)} has stretches of over {LONGEST_DOCUMENT:,} tokens with no "

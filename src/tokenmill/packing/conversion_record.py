@@ -116,7 +116,7 @@ def require_intact(source: Dataset, reporter: Reporter) -> None:
 
 def run_note(manifest: Manifest) -> dict[str, Any]:
     """Mark the folder as unfinished, in the terms of `pack`, which may be run there next."""
-    fingerprint = {"tokenizer": None, "template": None, "settings": {}}
+    fingerprint: dict[str, Any] = {"tokenizer": None, "template": None, "settings": {}}
     note = {"fingerprint": fingerprint, "inputs": {}, "on_reference": False, "failed": True}
     return note | {"converting": manifest.format}
 

@@ -1,0 +1,232 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import tokenmill
+from tests.formats import shards
+from tests.formats.shards import EOS, WRITERS, as_stored, documents, ids_of
+from tests.support import ROOT, dataset_bytes, real_tokenizer, write_jsonl
+from tokenmill import DataError, TokenmillWarning, UsageError
+from tokenmill.formats import FORMATS
+from tokenmill.packing import conversion
+
+DOCS = documents()
+
+
+def everything(data):
+    return {name: [doc.to_json() for doc in split] for name, split in data.items()}
+
+
+@pytest.fixture
+def pack(tmp_path):
+    texts = [f"text {number % 50} " * (number % 50 % 7 + 1) for number in range(60)]
+    records = [{"text": text, "id": n, "category": "ab"[n % 2]} for n, text in enumerate(texts)]
+    source = write_jsonl(tmp_path / "in.jsonl", records)
+
+    def run(name, **options):
+        options = {"tokenizer": "bytes", "val": 0.2, "dedup": True} | options
+        return tokenmill.pack(source, tmp_path / name, **options)
+
+    return run
+
+
+def pack_example(name, folder, **options):
+    return tokenmill.pack(ROOT / f"examples/{name}.jsonl", folder, tokenizer="bytes", **options)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_converting_gives_the_bytes_that_packing_does(pack, tmp_path, format):
+    size = None if format == "flat" else 300
+    options = {"tokenizer": real_tokenizer("gpt2")} if format == "llmc" else {}
+    source = pack("source", shard_tokens=170, **options)
+    direct = pack("direct", format=format, shard_tokens=size, **options)
+    converted = tokenmill.convert(source.path, tmp_path / "out", format=format, shard_tokens=size)
+    assert dataset_bytes(converted.path) == dataset_bytes(direct.path)
+    assert everything(converted) == everything(direct)
+    assert converted.manifest.splits == direct.manifest.splits
+    assert list(converted.dropped()) == list(source.dropped()) != []
+
+
+def test_a_chain_through_every_format_loses_nothing(pack, tmp_path):
+    first = data = pack("source", shuffle=True)
+    for format in FORMATS:
+        data = tokenmill.convert(data.path, tmp_path / format, format=format)
+        assert everything(data) == everything(first)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_our_shards_open_without_our_manifest(pack, tmp_path, format):
+    data = pack("out", format=format)
+    expected = {name: ids_of(split) for name, split in data.items()}
+    (tmp_path / "out/manifest.json").unlink()
+    bare = tokenmill.open(tmp_path / "out", tokenizer="bytes")
+    assert (bare.format, bare.is_foreign) == (format, True)
+    assert {name: ids_of(split) for name, split in bare.items() if len(split)} == expected
+
+
+@pytest.mark.parametrize("target", FORMATS)
+@pytest.mark.parametrize("format", WRITERS)
+def test_any_foreign_format_converts_to_any(tmp_path, format, target):
+    docs = documents(eos=128000)
+    path = WRITERS[format](tmp_path / "in", docs, "uint32")
+    data = tokenmill.convert(path, tmp_path / "out", format=target)
+    assert ids_of(data["train"]) == as_stored("llmc" if target == "llmc" else format, docs)
+    assert [d.source for d in data["train"]] == [d.source for d in tokenmill.open(path)["train"]]
+
+
+def test_workers_write_the_same_bytes(tmp_path):
+    shards.write_olmo(tmp_path / "in/web/part-0-00000.npy", DOCS)
+    shards.write_flat(tmp_path / "in/code/part-0-00000.npy", DOCS)
+    options = {"format": "olmo", "shard_tokens": 200}
+    one, two = (
+        tokenmill.convert(tmp_path / "in", tmp_path / f"{n}", workers=n, **options) for n in (1, 2)
+    )
+    assert dataset_bytes(one.path) == dataset_bytes(two.path)
+    assert [doc.source.category for doc in two["train"]] == ["code"] * 40 + ["web"] * 40
+    assert all(shard.tokens <= 200 for shard in two.manifest.splits["train"].shards)
+
+
+def test_llmc_gets_its_delimiter_before_each_document(tmp_path, cli):
+    path = shards.write_megatron(tmp_path / "in/x", [[30, EOS], [31], [], [EOS], [EOS, 32]])
+    done = cli("convert", path, "-o", tmp_path / "out", "--format", "llmc", "--eos-id", EOS)
+    assert "50256 is before each document" in done.out
+    expected = [[EOS, 30], [EOS, 31], [EOS], [EOS], [EOS, 32]]
+    assert ids_of(tokenmill.open(tmp_path / "out")["train"]) == expected
+    unseparated = shards.write_megatron(tmp_path / "in/y", [[30], [31]])
+    with pytest.raises(UsageError, match="--eos-id"):
+        tokenmill.convert(unseparated, tmp_path / "other", format="llmc")
+    with pytest.warns(TokenmillWarning, match="no separator"):
+        tokenmill.convert(unseparated, tmp_path / "other", format="flat")
+
+
+def test_packing_for_llmc_puts_the_delimiter_first(tmp_path, cli):
+    real_tokenizer("gpt2")
+    source = write_jsonl(tmp_path / "in.jsonl", ["Hello", " world"])
+    done = cli("pack", source, "-o", tmp_path / "out", "-t", "gpt2", "--format", "llmc")
+    assert "50256 is before each document" in done.out
+    data = (tmp_path / "out/data_train_000000.bin").read_bytes()
+    assert np.frombuffer(data[:1024], "<i4").tolist() == [20240520, 1, 4] + [0] * 253
+    assert np.frombuffer(data[1024:], "<u2").tolist() == [EOS, 15496, EOS, 995]
+
+
+def test_masks_are_kept_or_the_format_is_refused(tmp_path):
+    chats = pack_example("chats", tmp_path / "chats", template="plain")
+    olmo = tokenmill.convert(chats.path, tmp_path / "olmo", format="olmo")
+    back = tokenmill.convert(olmo.path, tmp_path / "back", format="parquet")
+    assert everything(olmo) == everything(chats)
+    assert dataset_bytes(back.path) == dataset_bytes(chats.path)
+    bare = shutil.copytree(tmp_path / "olmo/train", tmp_path / "bare")
+    for format in ("megatron", "flat", "datatrove", "llmc"):
+        for source in (chats.path, bare):
+            with pytest.raises(UsageError, match=r"(?s)loss masks.*olmo or parquet"):
+                tokenmill.convert(source, tmp_path / "no", format=format, tokenizer="bytes")
+    assert not (tmp_path / "no").exists()
+
+
+def test_a_mask_that_trains_everything_fits_any_format(tmp_path):
+    path = shards.write_parquet(tmp_path / "in/x.parquet", input_ids=DOCS, labels=DOCS)
+    assert ids_of(tokenmill.convert(path, tmp_path / "out", format="megatron")["train"]) == DOCS
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "what"),
+    [
+        ("pairs", {}, "preference pairs"),
+        ("chats", {"pack_sequences": True, "max_length": 1024}, "packed rows"),
+    ],
+)
+def test_pairs_and_packed_rows_fit_only_parquet(tmp_path, name, options, what):
+    options |= {"template": "plain"}
+    source = pack_example(name, tmp_path / "source", **options)
+    direct = pack_example(name, tmp_path / "direct", shard_tokens=300, **options)
+    small = tokenmill.convert(source.path, tmp_path / "out", format="parquet", shard_tokens=300)
+    assert dataset_bytes(small.path) == dataset_bytes(direct.path)
+    with pytest.raises(UsageError, match=what):
+        tokenmill.convert(source.path, tmp_path / "no", format="olmo")
+
+
+@pytest.mark.parametrize(
+    ("columns", "what"),
+    [
+        ({"labels": [[2, 3, -100]]}, "labels that differ"),
+        ({"attention_mask": [[1, 1, 0]]}, "padding"),
+    ],
+)
+def test_what_documents_cannot_express_is_refused(tmp_path, columns, what):
+    path = shards.write_parquet(tmp_path / "in/x.parquet", input_ids=[[1, 2, 3]], **columns)
+    with pytest.raises(UsageError, match=what):
+        tokenmill.convert(path, tmp_path / "out", format="parquet")
+
+
+@pytest.mark.parametrize(("id_", "tokenizer"), [(-1, None), (1 << 31, None), (258, "bytes")])
+def test_an_id_is_never_wrapped(tmp_path, id_, tokenizer):
+    path = shards.write_npy(tmp_path / "in/x.npy", np.array([[5, id_]]))
+    with pytest.raises(DataError, match=f"the id {id_:,}"):
+        tokenmill.convert(path, tmp_path / "out", format="megatron", tokenizer=tokenizer)
+
+
+def test_tokens_outside_the_index_are_not_lost(tmp_path):
+    path = shards.write_megatron(tmp_path / "in/x", DOCS, firsts=[1, 2, 40])
+    with pytest.raises(DataError, match="its index covers"):
+        tokenmill.convert(path, tmp_path / "out", format="olmo")
+
+
+def test_damage_does_not_get_a_new_checksum(pack, tmp_path):
+    pack("source")
+    with (tmp_path / "source/val-00000.bin").open("r+b") as file:
+        file.write(b"x")
+    with pytest.raises(DataError, match=r"val-00000\.bin has changed"):
+        tokenmill.convert(tmp_path / "source", tmp_path / "out", format="flat")
+
+
+def test_the_source_folder_is_never_written_to(tmp_path):
+    path = shards.write_flat(tmp_path / "in/x.bin", DOCS)
+    (tmp_path / "link").symlink_to(path.parent)
+    for source, output in ((path, "in"), (path.parent, "in/sub"), (path, "link")):
+        with pytest.raises(UsageError, match="being converted"):
+            tokenmill.convert(source, tmp_path / output, format="olmo", rebuild=True)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_second_run_does_nothing_or_asks_for_rebuild(tmp_path, cli):
+    path = shards.write_flat(tmp_path / "in/x.bin", DOCS)
+    command = ("convert", path, "-o", tmp_path / "out", "--format")
+    assert cli(*command, "megatron", "--json").json()["splits"]["train"]["documents"] == 40
+    assert "up to date" in cli(*command, "megatron").err
+    assert "--rebuild" in cli(*command, "olmo").err
+    shards.write_flat(path, DOCS[::-1])
+    assert cli(*command, "megatron").status == 1
+    assert cli(*command, "flat", "--rebuild", "--source-format", "flat").status == 0
+    assert ids_of(tokenmill.open(tmp_path / "out")["train"]) == DOCS[::-1]
+    assert json.loads((tmp_path / "out/meta.json").read_text())["eos_id"] == EOS
+    assert not list((tmp_path / "out").glob("*.idx"))
+    assert cli(*command, "flat", "--shard-tokens", 5).status == 2
+    assert cli(*command, "llmc", "--shard-tokens", "3G").status == 2
+
+
+def test_a_failed_conversion_leaves_the_old_dataset_and_can_be_repeated(
+    pack, tmp_path, monkeypatch
+):
+    source, old = pack("source"), pack("old", format="flat")
+    before = dataset_bytes(old.path)
+    with monkeypatch.context() as patch:
+        patch.setattr(conversion, "_write_small_files", lambda *_: 1 / 0)
+        for name in ("old", "new", "packed"):
+            with pytest.raises(ZeroDivisionError):
+                tokenmill.convert(source.path, tmp_path / name, format="olmo", rebuild=True)
+    assert dataset_bytes(old.path) == before
+    with pytest.raises(DataError, match="unfinished"):
+        tokenmill.open(tmp_path / "new")
+    assert everything(
+        tokenmill.convert(source.path, tmp_path / "new", format="olmo")
+    ) == everything(source)
+    assert everything(pack("packed")) == everything(source)
+
+
+def test_converting_to_a_url(pack, tmp_path):
+    source, url = pack("source"), f"memory://{tmp_path.name}"
+    tokenmill.convert(source.path, url, format="datatrove")
+    assert everything(tokenmill.open(url)) == everything(source)
+    assert ids_of(tokenmill.open(f"{url}/val")["val"]) == ids_of(source["val"])
