@@ -105,7 +105,7 @@ def test_the_wrong_tokenizer(tmp_path, made, named, code):
     assert code in faults(path, tokenizer=real_tokenizer(named))
 
 
-def test_unknown_tokens_are_a_warning_from_one_percent(tmp_path):
+def test_unknown_tokens_are_a_warning_from_five_percent(tmp_path):
     tokenizer = real_tokenizer("bert")
 
     def check(texts):
@@ -115,7 +115,7 @@ def test_unknown_tokens_are_a_warning_from_one_percent(tmp_path):
         return found.code, found.severity, found.examples
 
     assert check(["a 𠮷", *sentences(20)]) == ("unknown-tokens", "note", ["train:0"])
-    assert check(["a 𠮷 " * 20, *sentences(20)]) == ("unknown-tokens", "warning", ["train:0"])
+    assert check(["a 𠮷 " * 60, *sentences(20)]) == ("unknown-tokens", "warning", ["train:0"])
 
 
 @given(

@@ -58,7 +58,7 @@ CODES: dict[str, Code] = {
         "warning", "A control token stands inside a plain text.",
         "Tokenize again so that special-token text stays text, and without padding."),
     "unknown-tokens": Code(
-        "warning", "Text became the unknown token. Below 1% of all tokens this is a note.",
+        "warning", "Text became the unknown token. Below 5% of all tokens this is a note.",
         "Use a tokenizer that covers this text, or filter the text out."),
     "empty-document": Code(
         "warning", "A document holds nothing but its BOS and EOS.",

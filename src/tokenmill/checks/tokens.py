@@ -15,7 +15,8 @@ from tokenmill.dataset.scanning import Batch
 from tokenmill.manifest import Manifest
 from tokenmill.tokenizer import Tokenizer
 
-TOLERATED_UNKNOWN = 0.01
+# Ordinary technical English gives a few percent under T5, which has no braces.
+TOLERATED_UNKNOWN = 0.05
 
 
 class Content(NamedTuple):
