@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint setup setup-full bench
+.PHONY: demo test lint setup setup-full docs bench
 
 demo: .venv/.package
 	$(BIN)/tokenmill pack examples/stories.jsonl -o out/demo -t bytes --dedup --val 0.2 --rebuild
@@ -20,6 +20,9 @@ setup: .venv/.dev
 
 # Adds the heavy tools, without which some tests skip.
 setup-full: .venv/.full
+
+docs: .venv/.package
+	$(BIN)/python -m tools.reference
 
 # BENCH names some benchmarks, such as BENCH="pack chat"; CORPUS is a folder of JSON Lines.
 bench: .venv/.bench .venvs/bench-datatrove/.installed

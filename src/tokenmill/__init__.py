@@ -11,8 +11,15 @@ from tokenmill.errors import DataError, TokenmillError, TokenmillWarning, UsageE
 from tokenmill.version import __version__
 
 if TYPE_CHECKING:
+    from tokenmill.chat.api import encode_chat
+    from tokenmill.checks import check
     from tokenmill.dataset import Dataset, Document, Split, open
+    from tokenmill.dataset.sampling import sample
+    from tokenmill.inspector import Translator, inspect, inspect_ids
+    from tokenmill.inspector.comparing import compare
     from tokenmill.packing.api import pack
+    from tokenmill.packing.conversion import convert
+    from tokenmill.packing.preview import preview
     from tokenmill.tokenizer import Tokenizer, load_tokenizer
 
 _MODULES = {
@@ -20,9 +27,18 @@ _MODULES = {
     "Document": "dataset",
     "Split": "dataset",
     "Tokenizer": "tokenizer",
+    "Translator": "inspector",
+    "check": "checks",
+    "compare": "inspector.comparing",
+    "convert": "packing.conversion",
+    "encode_chat": "chat.api",
+    "inspect": "inspector",
+    "inspect_ids": "inspector",
     "load_tokenizer": "tokenizer",
     "open": "dataset",
     "pack": "packing.api",
+    "preview": "packing.preview",
+    "sample": "dataset.sampling",
 }
 
 __all__ = [
@@ -33,11 +49,20 @@ __all__ = [
     "Tokenizer",
     "TokenmillError",
     "TokenmillWarning",
+    "Translator",
     "UsageError",
     "__version__",
+    "check",
+    "compare",
+    "convert",
+    "encode_chat",
+    "inspect",
+    "inspect_ids",
     "load_tokenizer",
     "open",
     "pack",
+    "preview",
+    "sample",
 ]
 
 

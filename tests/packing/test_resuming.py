@@ -4,6 +4,8 @@ import json
 import os
 import re
 import resource
+import shlex
+import shutil
 import subprocess
 import time
 
@@ -159,3 +161,22 @@ def test_adding_skip_after_a_bad_record_resumes(tmp_path):
     result = assert_resumes(corpus, tmp_path / "out", expected, "--on-error", "skip")
     assert result["dropped"]["invalid"] == 1
     assert result["resumed_bytes"] > 200_000
+
+
+def test_a_disk_that_really_fills(corpus, expected, tmp_path):
+    private = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*private, "true"]).returncode:
+        pytest.skip("needs Linux mount namespaces")
+    (tmp_path / "disk").mkdir()
+    run = shlex.join(map(str, interrupted("none", "pack", corpus, "-o", "disk/out", *FLAGS)))
+    script = (
+        f"mount -t tmpfs -o size=1m none disk; {run}; "
+        f"mount -o remount,size=64m disk; {run} && cp -r disk/out copy"
+    )
+    done = subprocess.run(
+        [*private, "sh", "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "Warning: This run looks set to need" in done.stderr
+    assert "No space left on device.\nMake room" in done.stderr
+    assert json.loads(done.stdout)["resumed_bytes"] > 0
+    assert dataset_bytes(tmp_path / "copy") == expected

@@ -13,6 +13,7 @@ import click
 
 from tokenmill.cli.terminal import say
 from tokenmill.errors import TokenmillError
+from tokenmill.parallel.process import ENVIRONMENT
 from tokenmill.version import __version__
 
 # Each is the `command` in the module of that name.
@@ -20,6 +21,14 @@ COMMANDS = (
     "pack",
     "info",
     "show",
+    "check",
+    "search",
+    "sample",
+    "convert",
+    "inspect",
+    "compare",
+    "tokenizers",
+    "serve",
 )
 
 
@@ -40,10 +49,14 @@ def cli() -> None:
     """Pack text, chats and preference pairs into token shards, and see what the model will see."""
 
 
+def program() -> NoReturn:
+    """Run as a process of our own, which lets workers be forked from it."""
+    os.environ.update(ENVIRONMENT)
+    main()
+
+
 def main(arguments: list[str] | None = None) -> NoReturn:
     """Exit with 0 when done, 1 for bad data or a failed check, and 2 for wrong usage."""
-    # No command does linear algebra, and starting these threads takes longer than NumPy's import.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
