@@ -10,7 +10,7 @@ import jinja2
 from jinja2 import meta, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.runtime import LoopContext
+from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
@@ -128,10 +128,11 @@ class Program:
         self, messages: Sequence[Message], tools: list[Any] | None = None, *, prompt: bool = False
     ) -> str:
         given = {"messages": messages, "tools": tools, "add_generation_prompt": prompt}
-        # A shared context spares `Template.render`'s copies of the globals.
-        context = self._template.new_context(self._variables | given, shared=True)
+        # `Template.render` would copy the globals twice for every conversation.
+        template = self._template
+        context = Context(template.environment, self._variables | given, None, template.blocks)
         try:
-            return "".join(self._template.root_render_func(context))
+            return "".join(template.root_render_func(context))
         except Exception as error:  # A template can fail in any way that Python can.
             raise Refusal(
                 f"the template rejects the conversation ({str(error)[:200].rstrip('.')})",
