@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +18,11 @@ DOCS = documents()
 
 def everything(data):
     return {name: [doc.to_json() for doc in split] for name, split in data.items()}
+
+
+def shard_bytes(data):
+    records = (shard for split in data.manifest.splits.values() for shard in split.shards)
+    return {name: Path(data.path, name).read_bytes() for shard in records for name in shard.files}
 
 
 @pytest.fixture
@@ -43,7 +49,8 @@ def test_converting_gives_the_bytes_that_packing_does(pack, tmp_path, format):
     source = pack("source", shard_tokens=170, **options)
     direct = pack("direct", format=format, shard_tokens=size, **options)
     converted = tokenmill.convert(source.path, tmp_path / "out", format=format, shard_tokens=size)
-    assert dataset_bytes(converted.path) == dataset_bytes(direct.path)
+    assert shard_bytes(converted) == shard_bytes(direct)
+    assert converted.manifest.files.keys() == direct.manifest.files.keys()
     assert everything(converted) == everything(direct)
     assert converted.manifest.splits == direct.manifest.splits
     assert list(converted.dropped()) == list(source.dropped()) != []
@@ -64,6 +71,7 @@ def test_our_shards_open_without_our_manifest(pack, tmp_path, format):
     bare = tokenmill.open(tmp_path / "out", tokenizer="bytes")
     assert (bare.format, bare.is_foreign) == (format, True)
     assert {name: ids_of(split) for name, split in bare.items() if len(split)} == expected
+    assert [found for found in tokenmill.check(bare).findings if found.severity != "note"] == []
 
 
 @pytest.mark.parametrize("target", FORMATS)
@@ -116,7 +124,8 @@ def test_masks_are_kept_or_the_format_is_refused(tmp_path):
     olmo = tokenmill.convert(chats.path, tmp_path / "olmo", format="olmo")
     back = tokenmill.convert(olmo.path, tmp_path / "back", format="parquet")
     assert everything(olmo) == everything(chats)
-    assert dataset_bytes(back.path) == dataset_bytes(chats.path)
+    assert shard_bytes(back) == shard_bytes(chats)
+    assert back.manifest.files.keys() == chats.manifest.files.keys()
     bare = shutil.copytree(tmp_path / "olmo/train", tmp_path / "bare")
     for format in ("megatron", "flat", "datatrove", "llmc"):
         for source in (chats.path, bare):
@@ -142,7 +151,8 @@ def test_pairs_and_packed_rows_fit_only_parquet(tmp_path, name, options, what):
     source = pack_example(name, tmp_path / "source", **options)
     direct = pack_example(name, tmp_path / "direct", shard_tokens=300, **options)
     small = tokenmill.convert(source.path, tmp_path / "out", format="parquet", shard_tokens=300)
-    assert dataset_bytes(small.path) == dataset_bytes(direct.path)
+    assert shard_bytes(small) == shard_bytes(direct)
+    assert everything(small) == everything(direct)
     with pytest.raises(UsageError, match=what):
         tokenmill.convert(source.path, tmp_path / "no", format="olmo")
 

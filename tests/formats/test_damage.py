@@ -115,3 +115,16 @@ def test_a_file_without_tokens_has_no_documents(tmp_path, cli, name, content):
         assert len(tokenmill.open(tmp_path)["train"]) == 0
     for command in ("show", "info", "check"):
         assert cli(command, tmp_path).status in (0, 1)
+
+
+def test_no_byte_of_a_parquet_footer_can_abort_the_process(tmp_path):
+    options = {"row_group_size": 2, "store_schema": False}
+    path = shards.write_parquet(tmp_path / "x.parquet", options, input_ids=[[1, 2, 3], [4]] * 2)
+    healthy, refused = path.read_bytes(), 0
+    for at in range(-8 - int.from_bytes(healthy[-8:-4], "little"), -8):
+        path.write_bytes(healthy[:at] + bytes([healthy[at] ^ 16]) + healthy[at + 1 :])
+        try:
+            read_through(path)
+        except DataError:
+            refused += 1
+    assert refused

@@ -102,6 +102,10 @@ class IndexTable:
             with self._opened(self._metadata) as parquet:
                 groups = range(first, last + 1)
                 cached = key, parquet.read_row_groups(groups, columns, use_threads=False)
+                cached[1].validate(full=True)
+            rows = self._group_offsets[last + 1] - self._group_offsets[first]
+            if len(cached[1]) != rows or not set(columns or ()) <= set(cached[1].column_names):
+                raise self._damaged("it lacks some of its rows or columns")
             self._last = cached if first == last else None
         return cached[1].slice(start - int(self._group_offsets[first]), stop - start)
 
@@ -115,7 +119,7 @@ class IndexTable:
 
     def sources(self, start: int, stop: int, inputs: Sequence[str]) -> list[Source]:
         rows = self.read(start, stop, ("file", "line", "piece", "id", "category")).to_pylist()
-        if not all(0 <= row["file"] < len(inputs) for row in rows):
+        if not all(row["file"] in range(len(inputs)) for row in rows):
             raise self._damaged("it names an input that the manifest does not")
         return [Source(**row | {"file": inputs[row["file"]]}) for row in rows]
 
@@ -136,7 +140,7 @@ class IndexTable:
                 yield pq.ParquetFile(file, metadata=metadata, pre_buffer=False)
         except FileNotFoundError:
             raise self._damaged("it is missing") from None
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, UnicodeError) as error:
             raise self._damaged(str(error).strip().rstrip(".")) from error
 
     def _damaged(self, problem: str) -> DataError:

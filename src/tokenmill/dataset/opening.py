@@ -15,7 +15,7 @@ from tokenmill.dataset.split import ShardEntry
 from tokenmill.dataset.workspace import is_publishing, is_unfinished
 from tokenmill.dataset.writing import index_name
 from tokenmill.errors import DataError
-from tokenmill.formats import format_named
+from tokenmill.formats import FORMATS, format_named
 from tokenmill.formats.shard import Shard
 from tokenmill.manifest import MANIFEST, Manifest, ShardRecord, SplitRecord, read_manifest
 from tokenmill.storage import is_url, join, shown, store_of
@@ -144,6 +144,11 @@ def _rows_in(path: str) -> int:
 def open_with_manifest(
     folder: str, manifest: Manifest, tokenizer: TokenizerSource | None = None
 ) -> Dataset:
+    if manifest.format not in FORMATS:
+        raise DataError(
+            f'{shown(join(folder, MANIFEST))} names the unknown format "{manifest.format}".',
+            "Restore it, or upgrade tokenmill.",
+        )
     # Shards open later, perhaps after a change of directory.
     location = folder if is_url(folder) else os.path.abspath(folder)
     inputs = [entry.name for entry in manifest.inputs]

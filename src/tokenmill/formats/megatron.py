@@ -73,7 +73,7 @@ class Megatron(Format):
     ending = ".bin"
 
     def describe(self, path: str, size_of: SizeOf) -> Description:
-        index = MegatronIndex(path.removesuffix(".bin") + ".idx")
+        index = MegatronIndex(_index_path(path))
         return Description([path, index.path], dtype=index.dtype.name, boundaries=index)
 
     def dtype_for(self, vocab_size: int) -> str:
@@ -100,7 +100,7 @@ class Megatron(Format):
                     index.write(part.data)
 
     def open(self, paths: Sequence[str], dtype: str, index: Boundaries) -> Shard:
-        own_index = MegatronIndex(paths[1])
+        own_index = MegatronIndex(_index_path(paths[0]))
         return BinaryShard(paths[0], own_index.dtype, own_index)
 
     def trainer_hint(self, manifest: Manifest, folder: str) -> str:
@@ -114,6 +114,10 @@ class Megatron(Format):
             if stems:
                 lines.append(f"{flags.get(name, '--test-data-path')} {paths}")
         return "Megatron: " + " ".join(lines)
+
+
+def _index_path(data_path: str) -> str:
+    return data_path.removesuffix(".bin") + ".idx"
 
 
 def _index_arrays(lengths: IO[bytes], count: int, width: int) -> Iterator[NDArray[Any]]:

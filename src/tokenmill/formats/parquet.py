@@ -1,8 +1,10 @@
 """Parquet as `datasets` loads it and TRL and Axolotl train from it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,7 +14,8 @@ from tokenmill.arrays import Ints, offsets_of
 from tokenmill.columns import to_arrow
 from tokenmill.formats.base import Contents, Create, Description, Format, ShardPlan, SizeOf
 from tokenmill.formats.documents import PAIR_TEXTS, Documents
-from tokenmill.formats.parquet_shard import IGNORED, PAIR_COLUMNS, ParquetShard
+from tokenmill.formats.parquet_columns import PAIR_COLUMNS
+from tokenmill.formats.parquet_shard import GROUPS_KEY, IGNORED, ParquetShard
 from tokenmill.formats.shard import Boundaries, Shard
 from tokenmill.manifest import Manifest
 
@@ -51,23 +54,26 @@ class Parquet(Format):
         self, contents: Contents, plan: ShardPlan, batches: Iterable[Documents], create: Create
     ) -> None:
         labelled = contents.masked or contents.kind == "chat"
-        tables = (_table(group, labelled) for group in _row_groups(batches))
-        first = next(tables)
-        lists = [field.name for field in first.schema if pa.types.is_list(field.type)]
+        groups = _row_groups(batches)
+        first = next(groups)
+        schema = _table(first, labelled).schema
+        lists = [field.name for field in schema if pa.types.is_list(field.type)]
         with (
             create(self.file_names(contents, plan)[0]) as file,
             pq.ParquetWriter(
                 file,
-                first.schema,
+                schema,
                 compression="zstd",
                 use_dictionary=["attention_mask.list.element"],
-                # They count each group's tokens and documents, for the reader.
+                # They count each group's tokens for a reader that has no manifest.
                 write_statistics=[f"{name}.list.element" for name in lists],
             ) as writer,
         ):
-            writer.write_table(first, len(first))
-            for table in tables:
-                writer.write_table(table, len(table))
+            counts = []
+            for group in chain([first], groups):
+                writer.write_table(_table(group, labelled), len(group))
+                counts.append((len(group), len(group.ids)))
+            writer.add_key_value_metadata({GROUPS_KEY: msgspec.json.encode(counts)})
 
     def open(self, paths: Sequence[str], dtype: str, index: Boundaries) -> Shard:
         return ParquetShard(paths[0], index)

@@ -6,9 +6,10 @@ packed file the documents are the conversations, not the rows.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,61 +18,19 @@ from numpy.typing import NDArray
 from tokenmill.arrays import Ids, Ints, offsets_of, row_sums, rows_at
 from tokenmill.columns import from_lists, to_arrow
 from tokenmill.errors import DataError, listing
-from tokenmill.formats.documents import PAIR_TEXTS, Documents, Pairs
+from tokenmill.formats.documents import Documents, Pairs
+from tokenmill.formats.parquet_columns import find_columns, is_list
 from tokenmill.formats.shard import Boundaries, Shard
 from tokenmill.storage import shown, store_of
 
 IGNORED = -100
-ID_COLUMNS = ("input_ids", "token_ids", "tokens", "ids")
-MASK_COLUMNS = ("completion_mask", "assistant_masks", "loss_mask")
-# Ours first. In the last two, which reward models train from, each side holds the prompt.
-PAIR_COLUMNS = (
-    ("prompt_ids", "chosen_completion_ids", "rejected_completion_ids"),
-    ("prompt_ids", "chosen_ids", "rejected_ids"),
-    ("prompt_input_ids", "chosen_input_ids", "rejected_input_ids"),
-    ("chosen_ids", "rejected_ids"),
-    ("chosen_input_ids", "rejected_input_ids"),
-)
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The columns that a file's documents are made of."""
-
-    ids: tuple[str, ...]
-    """One, or the parts of a pair."""
-    masks: tuple[str, ...] = ()
-    lengths: tuple[str, ...] = ()
-    texts: tuple[str, ...] = ()
-
-    @property
-    def kind(self) -> str:
-        return "preference" if len(self.ids) > 1 else "chat" if self.masks else "text"
-
-
-def find_columns(schema: pa.Schema) -> Columns | None:
-    types = {field.name: field.type for field in schema}
-    values = {name: kind.value_type for name, kind in types.items() if _is_list(kind)}
-    numbers = {name for name, kind in values.items() if pa.types.is_integer(kind)}
-    flags = numbers | {name for name, kind in values.items() if pa.types.is_boolean(kind)}
-    for parts in PAIR_COLUMNS:
-        if numbers.issuperset(parts):
-            has_texts = all(types.get(n) in (pa.string(), pa.large_string()) for n in PAIR_TEXTS)
-            return Columns(parts, texts=PAIR_TEXTS if has_texts else ())
-    ids = next((name for name in ID_COLUMNS if name in numbers), None)
-    masks = ("labels",) if "labels" in numbers else tuple(n for n in MASK_COLUMNS if n in flags)
-    lengths = ("seq_lengths",) if "seq_lengths" in numbers else ()
-    return None if ids is None else Columns((ids,), masks, lengths)
-
-
-def _is_list(kind: pa.DataType) -> bool:
-    tests = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
-    return any(test(kind) for test in tests)
+GROUPS_KEY = "tokenmill.row_groups"
+"""In our own footers: the documents and the tokens of each row group, as JSON."""
 
 
 class ParquetShard(Shard):
     def __init__(self, path: str, index: Boundaries | None = None) -> None:
-        """An `index` gives boundaries without decoding any tokens."""
+        """An `index` comes with our own files, and gives boundaries without decoding tokens."""
         self.path = path
         self._index = index
         self._metadata = None
@@ -89,12 +48,13 @@ class ParquetShard(Shard):
             )
             groups = range(parquet.metadata.num_row_groups)
             rows = [parquet.metadata.row_group(number).num_rows for number in groups]
-            documents = self._counts(parquet, "seq_lengths") if columns.lengths else rows
-            tokens = np.sum([self._counts(parquet, name) for name in columns.ids], axis=0)
+            documents, tokens = (self._counted if index is None else self._recorded)(parquet, rows)
+        counts = [*rows, *documents, *tokens]
+        is_sound = len(documents) == len(rows) and all(0 <= count < 1 << 40 for count in counts)
+        if not is_sound or self.dtype.kind not in "iu":
+            raise self._damaged("its footer is damaged")
         self.rows: int = sum(rows)
         self._documents, self._tokens = offsets_of(documents), offsets_of(tokens)
-        if (np.diff([self._documents, self._tokens]) < 0).any() or self.dtype.kind not in "iu":
-            raise self._damaged("its footer is damaged")
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_last": None}
@@ -139,7 +99,7 @@ class ParquetShard(Shard):
         [ids_name, *other_parts] = self.columns.ids
         with self._opened() as parquet:
             present = [n for n in ("labels", "attention_mask") if n in parquet.schema_arrow.names]
-            present = [n for n in present if _is_list(parquet.schema_arrow.field(n).type)]
+            present = [n for n in present if is_list(parquet.schema_arrow.field(n).type)]
             for number in range(0 if other_parts or not present else parquet.num_row_groups):
                 table = parquet.read_row_group(number, [ids_name, *present], use_threads=False)
                 values = {name: self._lists(table, name)[0] for name in table.column_names}
@@ -162,15 +122,32 @@ class ParquetShard(Shard):
             yield number, start - before, end - before
             start = end
 
-    def _counts(self, parquet: pq.ParquetFile, name: str) -> list[int]:
+    def _recorded(self, parquet: pq.ParquetFile, rows: list[int]) -> tuple[list[int], list[int]]:
+        text = (parquet.metadata.metadata or {})[GROUPS_KEY.encode()]
+        groups = msgspec.json.decode(text, type=list[tuple[int, int]])
+        return [group[0] for group in groups], [group[1] for group in groups]
+
+    def _counted(self, parquet: pq.ParquetFile, rows: list[int]) -> tuple[list[int], list[int]]:
+        names = [*self.columns.ids, *self.columns.lengths]
+        # Asking Arrow about a damaged column chunk aborts the process. Starting a buffered read
+        # makes it look at every chunk in a place where it raises instead.
+        with self._opened(pre_buffer=True) as probe:
+            next(probe.iter_batches(1, columns=names, use_threads=False), None)
+        parts = [self._values_in(parquet, name) for name in self.columns.ids]
+        documents = self._values_in(parquet, "seq_lengths") if self.columns.lengths else rows
+        return documents, [sum(counts) for counts in zip(*parts, strict=True)]
+
+    def _values_in(self, parquet: pq.ParquetFile, name: str) -> list[int]:
         """Count the values of a list column in each row group."""
-        paths = [parquet.schema.column(leaf).path for leaf in range(len(parquet.schema))]
-        leaf = next(leaf for leaf, path in enumerate(paths) if path.partition(".")[0] == name)
+        leaves = [parquet.schema.column(leaf) for leaf in range(len(parquet.schema))]
+        leaf = [column.path.partition(".")[0] for column in leaves].index(name)
         counts = []
         for number in range(parquet.metadata.num_row_groups):
+            chunk = parquet.metadata.row_group(number).column(leaf)
+            if chunk.physical_type != leaves[leaf].physical_type:
+                raise self._damaged("its footer is damaged")
             # The chunk's own count would take an empty list for one value.
-            statistics = parquet.metadata.row_group(number).column(leaf).statistics
-            if statistics is not None and statistics.has_null_count:
+            if (statistics := chunk.statistics) is not None and statistics.has_null_count:
                 counts.append(statistics.num_values)
             else:
                 counts.append(len(self._lists(parquet.read_row_group(number, [name]), name)[0]))
@@ -231,13 +208,13 @@ class ParquetShard(Shard):
         return from_lists(column)
 
     @contextmanager
-    def _opened(self) -> Iterator[pq.ParquetFile]:
+    def _opened(self, *, pre_buffer: bool = False) -> Iterator[pq.ParquetFile]:
         try:
             with store_of(self.path).open(self.path) as file:
-                yield pq.ParquetFile(file, metadata=self._metadata, pre_buffer=False)
+                yield pq.ParquetFile(file, metadata=self._metadata, pre_buffer=pre_buffer)
         except FileNotFoundError:
             raise self._damaged("it is missing") from None
-        except (pa.ArrowException, OSError, UnicodeError, KeyError, StopIteration) as error:
+        except (pa.ArrowException, OSError, ValueError, LookupError, msgspec.DecodeError) as error:
             raise self._damaged(str(error).strip().rstrip(".") or "it is damaged") from error
 
     def _damaged(self, problem: str) -> DataError:

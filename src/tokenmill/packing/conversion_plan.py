@@ -84,6 +84,8 @@ def delimiter_for(source: Dataset, layout: Format) -> Delimiter | None:
     record = source.manifest.tokenizer
     if not layout.leads_with_separator or record.bos_added or source.format == layout.name:
         return None
+    if source.manifest.template is not None:
+        return None  # As in `pack`, a chat's special tokens are its template's.
     if record.eos_id is None:
         raise UsageError(
             f"The {layout.name} format puts a delimiter before each document, and none is known.",
