@@ -3,9 +3,8 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokenmill.arrays import mix
+from tokenmill.arrays import later_copies, mix
 from tokenmill.columns import keep_rows
-from tokenmill.packing.dedup import later_copies
 
 
 def test_mix_is_splitmix64():

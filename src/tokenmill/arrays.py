@@ -42,3 +42,21 @@ def mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return values ^ (values >> np.uint64(31))
+
+
+def later_copies(high: Ints, low: Ints) -> tuple[Ints, Ints]:
+    """Return the rows that repeat an earlier key, and that key's first row for each."""
+    # Sorting on half of the key is quick, and leaves few rows for the exact, stable sort.
+    order = np.argsort(high)
+    repeats = np.diff(high[order]) == 0
+    rows = np.sort(order[np.append(repeats, False) | np.append(False, repeats)])
+    rows = rows[np.lexsort((low[rows], high[rows]))]
+    is_first = np.ones(len(rows), np.bool_)
+    is_first[1:] = (np.diff(high[rows]) != 0) | (np.diff(low[rows]) != 0)
+    firsts = rows[is_first][np.cumsum(is_first) - 1]
+    return rows[~is_first], firsts[~is_first]
+
+
+def code_points(text: str) -> NDArray[np.uint32]:
+    # Lone surrogates are reported elsewhere, with their file and line.
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")

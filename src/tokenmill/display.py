@@ -1,11 +1,11 @@
 """Coloured tokens as HTML, for notebooks. Whatever came from a user's data is escaped here."""
 
 import html
-import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
+from tokenmill.escaping import visible
 from tokenmill.tokenizer import Tokenizer
 from tokenmill.tokenizer.spans import Spans, spans_of_ids
 
@@ -14,9 +14,6 @@ if TYPE_CHECKING:
 
 # A notebook stores its outputs, and a document can be a whole shard.
 MAX_DOCUMENT_TOKENS = 100_000
-
-# Control codes, bidirectional overrides and isolates, and surrogates.
-_UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 # Translucent colours suit light and dark themes. A span has no padding, border or margin,
 # any of which would stop Arabic letters from joining across it.
@@ -99,4 +96,4 @@ def spans_html(spans: Spans, tokenizer: Tokenizer) -> str:
 
 
 def _escaped(text: str) -> str:
-    return html.escape(_UNSEEN.sub(lambda match: match[0].encode("unicode_escape").decode(), text))
+    return html.escape(visible(text))

@@ -14,8 +14,8 @@ TEXTS = [f"document number {n}" for n in range(60)]
 
 
 def use_engine(monkeypatch, change):
-    def load(tokenizer, allow_special):
-        return lambda texts: tokenizer.encode_batch([change(text) for text in texts])
+    def load(tokenizer):
+        return lambda texts, special: tokenizer.encode_batch([change(text) for text in texts])
 
     monkeypatch.setattr(verified, "fast_engines", lambda tokenizer: [Engine("fastokens", load)])
 

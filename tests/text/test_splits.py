@@ -71,7 +71,7 @@ def test_split_by_record_keeps_pieces_together_and_sees_normalised_text(splits):
 def test_a_misspelt_split_by_field_is_refused(tmp_path):
     source = write_jsonl(tmp_path / "in.jsonl", [{"text": "a", "book": 1}])
     with pytest.raises(tokenmill.DataError, match=r'field "bok".*\nThey have: text, book'):
-        tokenmill.preview(source, val=0.5, split_by="bok")
+        tokenmill.pack(source, tmp_path / "out", tokenizer="bytes", val=0.5, split_by="bok")
 
 
 def test_ready_made_splits_keep_their_copy_and_train_loses_its_own(tmp_path):

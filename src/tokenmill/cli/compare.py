@@ -5,8 +5,9 @@ import click
 from tokenmill.cli.candidates import threshold_option, tokenizers_option
 from tokenmill.cli.options import GroupedCommand, Size, json_option, setting_options
 from tokenmill.cli.progress import Progress
-from tokenmill.cli.terminal import print_json, visible
+from tokenmill.cli.terminal import print_json
 from tokenmill.errors import UsageError
+from tokenmill.escaping import visible
 from tokenmill.settings import OPTIONS
 
 _SETTINGS = [

@@ -7,10 +7,11 @@ import click
 import numpy as np
 
 from tokenmill.arrays import Flags, Ids, offsets_of
-from tokenmill.cli.terminal import counted, one_line, styled, visible
+from tokenmill.cli.terminal import counted, one_line, styled
 from tokenmill.dataset import Document
 from tokenmill.dataset.dropped import Dropped
 from tokenmill.dataset.padding import SIDES, Row
+from tokenmill.escaping import visible
 from tokenmill.tokenizer import Tokenizer
 
 # Brackets show what colour cannot: trained whitespace, and anything in a pipe or a log.

@@ -19,8 +19,9 @@ from tokenmill.cli.figures import (
     print_heading,
     print_table,
 )
-from tokenmill.cli.terminal import counted, one_line, print_rows, visible
+from tokenmill.cli.terminal import counted, one_line, print_rows
 from tokenmill.errors import listing
+from tokenmill.escaping import visible
 from tokenmill.inspector.decoding import Decoding
 from tokenmill.inspector.inspection import Inspection, Result, Tokens
 

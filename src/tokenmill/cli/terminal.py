@@ -8,14 +8,9 @@ from typing import Any
 
 import click
 
-# Control codes, bidirectional overrides and isolates, and surrogates.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from tokenmill.escaping import UNSAFE, visible
+
 _LABEL_COLOURS = {"Error": "red", "Warning": "yellow"}
-
-
-def visible(text: str) -> str:
-    """Spell out characters that would command the terminal. Line feeds and tabs stay."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def one_line(text: object) -> str:
@@ -36,7 +31,7 @@ def say(message: str, *, label: str | None = None) -> None:
 def print_json(value: object) -> None:
     """Write one line of JSON, in which nothing can command a terminal or end the line."""
     line = json.dumps(value, ensure_ascii=False)
-    line = re.sub(_UNSAFE.pattern + "|[\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", line)
+    line = re.sub(UNSAFE.pattern + "|[\u2028\u2029]", lambda m: f"\\u{ord(m[0]):04x}", line)
     click.echo(line.encode())
 
 

@@ -9,7 +9,6 @@ from tokenmill.errors import DataError, listing
 from tokenmill.inspector.sampling import Batch
 from tokenmill.inspector.turns import read_turns
 from tokenmill.inspector.windows import Windows
-from tokenmill.packing.splits import as_label
 from tokenmill.reporting import Reporter
 from tokenmill.settings import Settings
 from tokenmill.sources import fields
@@ -33,12 +32,7 @@ class FileCorpus:
         self._files = files
         sample = sample_records(files, settings)
         named = settings.category_field
-        if named and sample and not fields.has_field(sample, named):
-            present = dict.fromkeys(name for record in sample for name, _ in fields.leaves(record))
-            raise DataError(
-                f'None of the first records has the field "{named}" that --category-field names.',
-                f"They have: {listing(present, 20) or 'no fields'}.",
-            )
+        fields.require_field(sample, named, "--category-field")
         kind = settings.kind or ("text" if settings.text_field else detect_kind(sample))
         if kind == "text" and not settings.text_field:
             settings = replace(settings, text_field=fields.find_text_field(sample))
@@ -82,7 +76,7 @@ class FileCorpus:
                 problems.append((int(records.lines[record]), *problem))
             elif text and not text.isspace():
                 texts.append(text)
-                label = as_label(labels[record])
+                label = fields.as_label(labels[record])
                 categories.append(_printable(label) if label else chunk.file.category)
         if problems and self._settings.on_error == "stop":
             line, what, remedy = min(problems)

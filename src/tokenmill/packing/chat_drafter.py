@@ -18,7 +18,6 @@ from tokenmill.drops import Drop
 from tokenmill.formats.documents import PAIR_TEXTS
 from tokenmill.packing.drafts import Drafts
 from tokenmill.packing.job import Job
-from tokenmill.sources.columnar import ArrowRecords
 from tokenmill.sources.records import EXCERPT_CHARS, Records
 from tokenmill.text.conditions import Conditions
 from tokenmill.tokenizer.verified import VerifiedEncoder
@@ -36,7 +35,7 @@ class ChatDrafter:
     def draft(self, records: Records) -> Drafts:
         values, settings = records.values(), self._job.settings
         dropped = self._conditions.drops(records)
-        if isinstance(records, ArrowRecords):
+        if records.has_schema:
             _remove_padded_arguments(values)
         wanted = sorted(set(range(len(values))) - {drop.record for drop in dropped})
         documents, origins = [], []

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.arrays import Ints
+from tokenmill.arrays import Ints, later_copies
 from tokenmill.columns import to_arrow, to_numpy
 from tokenmill.packing.parts import Part
 from tokenmill.packing.segments import with_file_lines
@@ -78,16 +78,3 @@ def _duplicates_in_bucket(task: tuple[str, Sequence[TableSource]]) -> list[Block
                 is_first[copies] = False
                 survivors = [table.filter(to_arrow(is_first))]
     return blocks
-
-
-def later_copies(high: Ints, low: Ints) -> tuple[Ints, Ints]:
-    """Return the rows that repeat an earlier key, and that key's first row for each."""
-    # Sorting on half of the key is quick, and leaves few rows for the exact, stable sort.
-    order = np.argsort(high)
-    repeats = np.diff(high[order]) == 0
-    rows = np.sort(order[np.append(repeats, False) | np.append(False, repeats)])
-    rows = rows[np.lexsort((low[rows], high[rows]))]
-    is_first = np.ones(len(rows), np.bool_)
-    is_first[1:] = (np.diff(high[rows]) != 0) | (np.diff(low[rows]) != 0)
-    firsts = rows[is_first][np.cumsum(is_first) - 1]
-    return rows[~is_first], firsts[~is_first]

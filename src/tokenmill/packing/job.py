@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from tokenmill.chat.shapes import detect_kind
-from tokenmill.errors import DataError, UsageError, listing
+from tokenmill.errors import UsageError, listing
 from tokenmill.formats import FORMATS, format_named
 from tokenmill.formats.base import Contents, Format
 from tokenmill.manifest import FORMAT_VERSION, TokenizerRecord
+from tokenmill.packing.splits import BY_RECORD
 from tokenmill.settings import Settings, flag
 from tokenmill.sources import fields
 from tokenmill.sources.inputs import InputFile
@@ -157,13 +158,9 @@ def _first_given(chosen: bool | None, default: bool) -> bool:
 
 def _with_fields(settings: Settings, sample: Sequence[Any]) -> Settings:
     for option in ("id_field", "category_field"):
-        name = getattr(settings, option)
-        if name is not None and sample and not fields.has_field(sample, name):
-            present = dict.fromkeys(name for record in sample for name, _ in fields.leaves(record))
-            raise DataError(
-                f'None of the first records has the field "{name}" that {flag(option)} names.',
-                f"They have: {listing(present, 20) or 'no fields'}.",
-            )
+        fields.require_field(sample, getattr(settings, option), flag(option))
+    if settings.split_by != BY_RECORD:
+        fields.require_field(sample, settings.split_by, "--split-by")
     return replace(
         settings,
         id_field=settings.id_field or fields.find_named_field(sample, fields.ID_NAMES),

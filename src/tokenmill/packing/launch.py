@@ -18,7 +18,7 @@ def launch(request: Request, reporter: Reporter) -> "Outcome":
     tokenizer = load_tokenizer(request.tokenizer)
     if may_fork() and settings.engine == "auto" and not settings.ray and survives_fork(tokenizer):
         for engine in islice(fast_engines(tokenizer), 1):
-            start_loading(engine, tokenizer, settings.allow_special)
+            start_loading(engine, tokenizer)
     # Imported only now, so that one core imports Arrow while another loads the engine.
     from tokenmill.packing.pipeline import run
 

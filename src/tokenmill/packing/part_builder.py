@@ -13,9 +13,10 @@ from tokenmill.dataset.index import DROPPED_SCHEMA
 from tokenmill.packing.drafts import Drafts
 from tokenmill.packing.parts import Problem
 from tokenmill.packing.segments import Segment
-from tokenmill.packing.splits import as_label, assign_splits
+from tokenmill.packing.splits import assign_splits
 from tokenmill.parallel.blocks import BlockWriter
 from tokenmill.settings import SPLITS, Settings
+from tokenmill.sources.fields import as_label
 from tokenmill.sources.inputs import InputFile
 from tokenmill.sources.records import Records
 
@@ -83,7 +84,10 @@ class PartBuilder:
         if self._settings.dedup:
             high, low = np.frombuffer(drafts.content_keys, "<u8").reshape(-1, 2).T
             self._keys.append(pa.table(place | {"high": to_arrow(high), "low": to_arrow(low)}))
-            figures = {"split": splits, "tokens": list_lengths(table["ids"])} | drafts.measures
+            figures: dict[str, Any] = {
+                "split": splits,
+                "tokens": list_lengths(table["ids"]),
+            } | drafts.measures
             extra = {name: to_arrow(values) for name, values in figures.items()}
             self._ledger.append(pa.table(origin | extra | {"excerpt": _strings(drafts.excerpts)}))
 

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from tokenmill import drops
-from tokenmill.chat.shapes import detect_kind
 from tokenmill.dataset.document import Document, Pair, Source
 from tokenmill.dataset.dropped import Dropped
 from tokenmill.errors import DataError, UsageError
@@ -19,14 +18,15 @@ from tokenmill.formats.documents import Documents
 from tokenmill.packing.drafts import Drafts
 from tokenmill.packing.job import Job, make_job
 from tokenmill.packing.kinds import make_drafter
-from tokenmill.packing.request import Request, make_request
-from tokenmill.packing.splits import as_label, assign_splits, require_split_field
+from tokenmill.packing.request import make_request
+from tokenmill.packing.splits import assign_splits
 from tokenmill.settings import SPLITS, Settings
+from tokenmill.sources.fields import as_label
 from tokenmill.sources.inputs import InputFile, Inputs, find_inputs
-from tokenmill.sources.reading import SAMPLE_BYTES, cut, read, sample_records
+from tokenmill.sources.reading import SAMPLE_BYTES, cut, read
 from tokenmill.sources.records import EXCERPT_CHARS, BadRecord, Records
 from tokenmill.text.cleaning import normalizer_for
-from tokenmill.tokenizer import Tokenizer, TokenizerSource, load_tokenizer
+from tokenmill.tokenizer import TokenizerSource, load_tokenizer
 
 DEFAULT_LIMIT = 10
 
@@ -90,12 +90,11 @@ def preview(
     """
     if not isinstance(limit, int) or limit < 1:
         raise UsageError(f"limit cannot be {limit!r}.", "It is a number of records, at least 1.")
-    stand_in = load_tokenizer("bytes")
     arguments = options | {"inputs": inputs, "tokenizer": tokenizer}
-    request = make_request(arguments, config, default_tokenizer=stand_in)
+    request = make_request(arguments, config, default_tokenizer="bytes")
     with tempfile.TemporaryDirectory(prefix="tokenmill-") as spool:
         found = find_inputs(request.inputs, request.settings, output=request.output, spool=spool)
-        job = _job(request, found.files, stand_in)
+        job = make_job(found.files, load_tokenizer(request.tokenizer), request.settings)
         rehearsal = _Rehearsal(job)
         for file, records in _first_records(found.files, job.settings, limit):
             rehearsal.add(file, records)
@@ -108,22 +107,12 @@ def preview(
     return Preview(kind, text_field, job.tokenizer.name, rehearsal.records, warnings)
 
 
-def _job(request: Request, files: Sequence[InputFile], stand_in: Tokenizer) -> Job:
-    settings = request.settings
-    sample = sample_records(files, settings)
-    require_split_field(settings, sample)
-    if request.tokenizer is stand_in and not (settings.template or settings.text_field):
-        # Chats need a template, and the stand-in has none.
-        is_text = (settings.kind or detect_kind(sample)) == "text"
-        settings = settings if is_text else replace(settings, template="plain")
-    return make_job(files, load_tokenizer(request.tokenizer), settings)
-
-
 class _Head(Records):
     """A batch up to one of its lines, numbered from the start of its file."""
 
     def __init__(self, batch: Records, last_line: int, base: int) -> None:
         self._batch = batch
+        self.has_schema = batch.has_schema
         self.lines = batch.lines[batch.lines <= last_line] + base
         self.last_line = last_line + base
         self.bad = [b._replace(line=b.line + base) for b in batch.bad if b.line <= last_line]

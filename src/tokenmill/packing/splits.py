@@ -1,17 +1,14 @@
 """Assign documents to splits by a hash of their content, so that order and size play no part."""
 
 import hashlib
-import json
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenmill.errors import DataError, listing
 from tokenmill.packing.drafts import Drafts
 from tokenmill.settings import SPLITS, Settings
-from tokenmill.sources.fields import has_field, leaves
+from tokenmill.sources.fields import as_label
 from tokenmill.sources.records import Records
 from tokenmill.text.cleaning import normalizer_for
 from tokenmill.text.values import is_null
@@ -39,18 +36,6 @@ def hash_shares(keys: Sequence[bytes], seed: int) -> NDArray[np.float64]:
     return np.asarray(heads / 2.0**64)
 
 
-def require_split_field(settings: Settings, sample: Sequence[Any]) -> None:
-    """Refuse a `--split-by` field that is likely misspelt: it would group nothing."""
-    name = settings.split_by
-    if name and name != BY_RECORD and sample and not has_field(sample, name):
-        present = dict.fromkeys(field for record in sample for field, _ in leaves(record))
-        raise DataError(
-            f'None of the first records has the field "{name}" that --split-by names.',
-            f"They have: {listing(present, 20) or 'no fields'}. "
-            "--split-by record keeps each record's pieces together.",
-        )
-
-
 def _group_keys(drafts: Drafts, records: Records, settings: Settings) -> list[bytes]:
     """Key documents by their record's group. A record in no group is a group of its own."""
     owners = drafts.record.tolist()
@@ -76,12 +61,3 @@ def _as_key(value: object) -> bytes:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return (as_label(value) or "").encode(errors="surrogatepass")
-
-
-def as_label(value: object) -> str | None:
-    """Write a field's value as text, for an id, a category or a group."""
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, dict | list | bool):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return str(value)

@@ -24,6 +24,8 @@ MIN_ROW_BYTES = 16
 class ArrowRecords(Records):
     """Converts only the columns that are asked for."""
 
+    has_schema = True
+
     def __init__(self, batch: pa.RecordBatch, before: int) -> None:
         self._batch = batch
         self.last_line = before + len(batch)

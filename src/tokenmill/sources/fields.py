@@ -1,5 +1,6 @@
 """Find the fields that hold a record's text, id and category, judged over many records."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -108,3 +109,22 @@ def has_field(sample: Sequence[Any], name: str) -> bool:
         or any(f"{leaf}.".startswith(f"{name}.") for leaf, _ in leaves(record))
         for record in sample
     )
+
+
+def require_field(sample: Sequence[Any], name: str | None, option: str) -> None:
+    """Refuse a field that is likely misspelt, since it would quietly give nothing."""
+    if name is not None and sample and not has_field(sample, name):
+        present = dict.fromkeys(field for record in sample for field, _ in leaves(record))
+        raise DataError(
+            f'None of the first records has the field "{name}" that {option} names.',
+            f"They have: {listing(present, 20) or 'no fields'}.",
+        )
+
+
+def as_label(value: object) -> str | None:
+    """Write a field's value as text, for an id, a category or a group."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, dict | list | bool):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)

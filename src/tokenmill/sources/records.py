@@ -26,6 +26,8 @@ class Records(ABC):
     last_line: int
     """How many lines of the chunk have been read so far, blank ones included."""
     bad: Sequence[BadRecord] = ()
+    has_schema = False
+    """Whether every object has every key of its column, with null where the record had none."""
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -6,15 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from tokenmill.arrays import code_points
+
 # Small enough for a block's code points to stay in the processor's cache.
 BLOCK_CHARS = 1 << 16
 GROUP_CHARS = 1 << 21
 _UNKNOWN = 255
-
-
-def code_points(text: str) -> NDArray[np.uint32]:
-    # Lone surrogates are reported later, with their file and line.
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
 
 
 def in_groups(texts: Sequence[str]) -> Iterator[Sequence[str]]:

@@ -15,8 +15,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 import regex
 
-from tokenmill.arrays import Ints
-from tokenmill.text.characters import BLOCK_CHARS, CharacterTable, code_points
+from tokenmill.arrays import Ints, code_points
+from tokenmill.text.characters import BLOCK_CHARS, CharacterTable
 
 Form: TypeAlias = Literal["NFC", "NFKC"]
 

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
 from pathlib import Path
 from threading import Thread
@@ -18,20 +18,21 @@ from tokenmill.tokenizer.results import Encoded
 from tokenmill.tokenizer.tiktoken_ranks import RANKS_FILE, TiktokenTokenizer
 from tokenmill.tokenizer.tokenizer_json import JSON_FILE, bare
 
-Encode: TypeAlias = Callable[[Sequence[str]], Encoded]
+Encode: TypeAlias = Callable[[Sequence[str], bool], Encoded]
+"""Takes texts, and whether special-token text in them may become special tokens."""
 
 
 class Engine(NamedTuple):
     package: str
-    load: Callable[[Tokenizer, bool], Encode]
+    load: Callable[[Tokenizer], Encode]
 
 
 class Loading:
     """An engine that loads on a thread, while the caller imports, plans or loads the reference."""
 
-    def __init__(self, engine: Engine, tokenizer: Tokenizer, allow_special: bool) -> None:
+    def __init__(self, engine: Engine, tokenizer: Tokenizer) -> None:
         self._encode: Encode | None = None
-        self._thread = Thread(target=self._load, args=(engine, tokenizer, allow_special))
+        self._thread = Thread(target=self._load, args=(engine, tokenizer))
         self._thread.start()
 
     def result(self) -> Encode | None:
@@ -39,14 +40,14 @@ class Loading:
         self._thread.join()
         return self._encode
 
-    def _load(self, engine: Engine, tokenizer: Tokenizer, allow_special: bool) -> None:
+    def _load(self, engine: Engine, tokenizer: Tokenizer) -> None:
         with suppress(BaseException):  # A Rust panic is not an Exception.
-            self._encode = engine.load(tokenizer, allow_special)
+            self._encode = engine.load(tokenizer)
 
 
 @lru_cache(maxsize=2)
-def start_loading(engine: Engine, tokenizer: Tokenizer, allow_special: bool) -> Loading:
-    return Loading(engine, tokenizer, allow_special)
+def start_loading(engine: Engine, tokenizer: Tokenizer) -> Loading:
+    return Loading(engine, tokenizer)
 
 
 def survives_fork(tokenizer: Tokenizer) -> bool:
@@ -66,7 +67,7 @@ def fast_engines(tokenizer: Tokenizer) -> Iterator[Engine]:
         yield Engine("splintr-rs", _load_splintr)
 
 
-def _load_fastokens(tokenizer: Tokenizer, allow_special: bool) -> Encode:
+def _load_fastokens(tokenizer: Tokenizer) -> Encode:
     import fastokens
 
     if isinstance(tokenizer, TiktokenTokenizer):
@@ -79,19 +80,23 @@ def _load_fastokens(tokenizer: Tokenizer, allow_special: bool) -> Encode:
     else:
         engine = fastokens.Tokenizer.from_json_str(tokenizer.files[JSON_FILE].decode())
         engine.no_truncation()
-    split_special = not allow_special
-    return lambda texts: _from_buffers(*engine.encode_batch_flat(list(texts), False, split_special))
+    return lambda texts, special: _from_buffers(
+        *engine.encode_batch_flat(list(texts), False, not special)
+    )
 
 
-def _load_splintr(tokenizer: Tokenizer, allow_special: bool) -> Encode:
+def _load_splintr(tokenizer: Tokenizer) -> Encode:
     import splintr
 
     assert isinstance(tokenizer, HuggingFaceTokenizer)
-    if allow_special:
-        engine = splintr.from_json_bytes(msgspec.json.encode(bare(tokenizer.files[JSON_FILE])))
-    else:
-        engine = splintr.from_json_bytes(tokenizer.json_without_controls())
-    return lambda texts: _from_buffers(*engine.encode_batch_flat(texts))
+
+    @cache
+    def engine(special: bool) -> "splintr.AnyTokenizer":
+        if special:
+            return splintr.from_json_bytes(msgspec.json.encode(bare(tokenizer.files[JSON_FILE])))
+        return splintr.from_json_bytes(tokenizer.json_without_controls())
+
+    return lambda texts, special: _from_buffers(*engine(special).encode_batch_flat(texts))
 
 
 def _from_buffers(ids: bytes, offsets: bytes) -> Encoded:

@@ -13,9 +13,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import regex
-from numpy.typing import NDArray
 
-from tokenmill.arrays import Flags, Ids, Ints, offsets_of, row_sums, rows_at
+from tokenmill.arrays import Flags, Ids, Ints, code_points, offsets_of, row_sums, rows_at
 from tokenmill.tokenizer.base import Tokenizer
 from tokenmill.tokenizer.results import Aligned
 
@@ -159,10 +158,6 @@ def place_tokens(tokenizer: Tokenizer, text: str, aligned: Aligned) -> Aligned:
 def is_unknown(tokenizer: Tokenizer, ids: Ids) -> Flags:
     unknown = tokenizer.unk_id
     return np.zeros(len(ids), np.bool_) if unknown is None else np.equal(ids, unknown)
-
-
-def code_points(text: str) -> NDArray[np.uint32]:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
 
 
 def _spans(tokenizer: Tokenizer, text: str, aligned: Aligned, mask: Flags | None) -> Spans:

@@ -42,14 +42,14 @@ class VerifiedEncoder:
         self.engine = tokenizer.library
         engines = list(fast_engines(tokenizer)) if fast else []
         for engine in engines[:1]:
-            start_loading(engine, tokenizer, allow_special)
+            start_loading(engine, tokenizer)
         texts = probe_texts(tokenizer)
         expected = _rows(self._reference(texts))
         self.probe_digest = hashlib.sha256(repr(expected).encode()).hexdigest()[:16]
         for engine in engines:
-            encode = start_loading(engine, tokenizer, allow_special).result()
-            with suppress(ValueError, RuntimeError):
-                if encode and _rows(self._kept_plain(texts, encode(texts))) == expected:
+            encode = start_loading(engine, tokenizer).result()
+            with suppress(ValueError, RuntimeError, OSError):
+                if encode and _rows(self._unchecked(encode, texts)) == expected:
                     self._fast, self.engine = encode, engine.package
                     break
         self.start_sample("")
@@ -79,14 +79,15 @@ class VerifiedEncoder:
 
     def _encode_fast(self, encode: Encode, texts: Sequence[str]) -> Encoded:
         try:
-            encoded = self._kept_plain(texts, encode(texts))
+            encoded = self._unchecked(encode, texts)
         except (ValueError, RuntimeError):
             # An engine that gives up, as on a regex limit, has produced nothing wrong.
             return self._reference(texts)
         self._check_sample(encode, texts, encoded)
         return encoded
 
-    def _kept_plain(self, texts: Sequence[str], encoded: Encoded) -> Encoded:
+    def _unchecked(self, encode: Encode, texts: Sequence[str]) -> Encoded:
+        encoded = encode(texts, self._allow_special)
         rows = [] if self._allow_special else self.tokenizer.rows_not_plain(texts, encoded)
         return encoded.replace({row: self._reference([texts[row]]).ids for row in rows})
 
@@ -100,7 +101,7 @@ class VerifiedEncoder:
                 # Too long for the allowance, so both engines encode one stretch of it.
                 start = self._random.randrange(len(text) - int(self._allowance) + 1)
                 text = text[start : start + int(self._allowance)]
-                found = self._kept_plain([text], encode([text])).ids
+                found = self._unchecked(encode, [text]).ids
             if found.tolist() != self._reference([text]).ids.tolist():
                 raise EngineDisagreement(
                     f"{self.engine} and {self.tokenizer.library} give different ids for a text "
