@@ -1,0 +1,78 @@
+"""Results and errors as JSON."""
+
+import json
+from typing import Any
+
+import msgspec
+import numpy as np
+from fastapi import Response
+
+from tokenmill.errors import TokenmillError, UsageError
+from tokenmill.reporting import Reporter
+from tokenmill.tokenizer.spans import Spans
+
+JSON = "application/json"
+
+
+class NotOffered(UsageError):
+    """A request names something that this server does not have."""
+
+    status = 404
+
+
+class Forbidden(UsageError):
+    status = 403
+
+
+class TooLarge(UsageError):
+    status = 413
+
+
+class Changed(TokenmillError):
+    status = 409
+
+
+class Busy(TokenmillError):
+    status = 429
+
+
+class Quiet(Reporter):
+    """What the library warns of is in its results too, where the page shows it."""
+
+    def warn(self, message: str) -> None:
+        pass
+
+
+def encoded(value: object) -> bytes:
+    return msgspec.json.encode(value)
+
+
+def reply(value: object) -> Response:
+    """Send a value, or bytes that a worker has encoded already."""
+    return Response(value if isinstance(value, bytes) else encoded(value), media_type=JSON)
+
+
+def problem_of(error: BaseException) -> dict[str, str]:
+    if isinstance(error, TokenmillError):
+        return {"problem": error.problem, "remedy": error.remedy}
+    if isinstance(error, OSError):
+        problem = f"A file cannot be read: {error.strerror or error}."
+        return {"problem": problem, "remedy": "Check that it is still there, then try again."}
+    return {"problem": "tokenmill met a fault of its own.", "remedy": "See the server's log."}
+
+
+def error_reply(error: BaseException, status: int | None = None) -> Response:
+    usual = 400 if isinstance(error, UsageError) else 422
+    # `json` escapes the lone surrogates that a message can quote, where msgspec would raise.
+    body = json.dumps({"error": problem_of(error)})
+    return Response(body, status or getattr(error, "status", usual), media_type=JSON)
+
+
+def spans_json(spans: Spans) -> dict[str, Any]:
+    """Spans by column, which for a long text is several times smaller than an object for each."""
+    return {
+        "texts": spans.texts,
+        "ids": spans.ids.tolist(),
+        "offsets": spans.offsets.tolist(),
+        "marks": {name: np.flatnonzero(flags).tolist() for name, flags in spans.marks.items()},
+    }

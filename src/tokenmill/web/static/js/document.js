@@ -1,0 +1,105 @@
+// A stored document as a card: a text, a chat by its turns, or a pair side by side.
+
+import { documentAddress } from "./address.js";
+import { button, segmented } from "./controls.js";
+import { fill, h, named } from "./dom.js";
+import { counted, place, whole } from "./format.js";
+import { failure } from "./states.js";
+import { release, TokenView } from "./token-view.js";
+import { vocabulary } from "./tooltip.js";
+
+export const VIEWS = { text: "Text", tokens: "Tokens", ids: "Ids" };
+const MORE_AT_ONCE = 20_000;
+
+export function turnElement({ role, start, spans }, { range, views, ...options }) {
+  const view = new TokenView(spans, { ...options, findTokens: range?.map((at) => at - start) });
+  views?.push(view);
+  return role ? h(".turn", h(".role", named(role)), view.element) : view.element;
+}
+
+export const maskLegend = () => h("span.legend", h("span.trained", "trained"), h("span.untrained", "not trained"));
+
+export function cardHeader(dataset, { split, index, source }, values, ...figures) {
+  const label = dataset.kind === "sample" ? `#${index}` : `${split}:${index}`;
+  return h(
+    "header",
+    h("a.index", { href: documentAddress(dataset.name, split, index, values) }, named(label)),
+    source.category && h("span.tag", named(source.category)),
+    h("span.source", { title: place(source) }, h("bdi", { dir: "ltr" }, named(place(source)), source.id && [" · ", named(source.id)])),
+    h("span.figures", figures.filter(Boolean).join(" · ")),
+  );
+}
+
+/** Shows one dataset's documents, and draws them again when the view is changed. */
+export class Cards {
+  element = h(".cards");
+  views = [];
+  #documents = [];
+
+  constructor(api, dataset, options) {
+    Object.assign(this, { api, dataset, options });
+    const fetchPieces = dataset.tokenizer && ((id) => api.get(["pieces"], { tokenizer: dataset.tokenizer, id }));
+    this.pieces = vocabulary({}, fetchPieces);
+    if (dataset.kind === "sample") options.view = "text";
+  }
+
+  switcher(changed) {
+    const change = (view) => {
+      this.options.view = view;
+      changed(view);
+      this.show(this.#documents);
+    };
+    return Boolean(this.dataset.tokenizer) && segmented("View", VIEWS, this.options.view, change);
+  }
+
+  show(documents) {
+    release(this.element);
+    [this.#documents, this.views] = [documents, []];
+    return fill(this.element, documents.map((document) => this.#card(document)));
+  }
+
+  #card(document) {
+    const { tokens, trained, sections } = document;
+    const link = { view: this.options.view === "text" ? null : this.options.view };
+    const sizes = [tokens !== null && counted(tokens, "token"), trained !== null && `${whole(trained)} trained`];
+    return h(
+      "article.card",
+      cardHeader(this.dataset, document, link, ...sizes),
+      h(sections.length > 1 ? ".body.pair" : ".body", sections.map((section) => this.#section(document, section))),
+    );
+  }
+
+  #section(document, section) {
+    const { name, start, end } = section;
+    const turn = (each) => turnElement(each, { ...this.options, pieces: this.pieces, views: this.views });
+    const [turns, footer] = [h("div", section.turns.map(turn)), h(".more")];
+    const showMore = async () => {
+      fill(footer, "Loading…");
+      try {
+        const asked = { split: document.split, start: section.shown_end, limit: MORE_AT_ONCE, version: this.dataset.version };
+        const reply = await this.api.get(["datasets", this.dataset.name, "documents", document.index], asked);
+        const next = reply.sections.find((each) => each.name === name);
+        section.turns.push(...next.turns);
+        section.shown_end = next.shown_end;
+        turns.append(...next.turns.map(turn));
+        offerMore();
+      } catch (error) {
+        if (error.name !== "AbortError") fill(footer, failure(error, showMore));
+      }
+    };
+    const offerMore = () => {
+      const left = end - section.shown_end;
+      fill(footer, left > 0 && [button("Show more", showMore), `${whole(left)} more ${document.unit}`]);
+    };
+    offerMore();
+    const whence = documentAddress(this.dataset.name, document.split, document.index, { view: this.options.view, q: this.options.find });
+    const skipped = section.shown_start - start;
+    return h(
+      name ? `section.side-${name}` : "section",
+      name && h("h3", name, h("span", counted(end - start, "token"))),
+      skipped > 0 && h(".more", h("a.button", { href: whence }, "Start from the beginning"), `${whole(skipped)} earlier ${document.unit}`),
+      turns,
+      footer,
+    );
+  }
+}

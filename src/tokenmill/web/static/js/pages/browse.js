@@ -1,0 +1,61 @@
+import { documentAddress, go, oneOf, remember } from "../address.js";
+import { button, select } from "../controls.js";
+import { Cards, maskLegend, VIEWS } from "../document.js";
+import { fill, h } from "../dom.js";
+import { counted, whole } from "../format.js";
+import { empty, failure, note } from "../states.js";
+import { paging, splitControl } from "./dataset.js";
+
+// No category is empty, so in an address the empty one can stand for all.
+const ALL = "";
+
+export async function browse(context) {
+  const { api, dataset, split, params } = context;
+  const get = (part, values) => api.get(["datasets", dataset.name, part], { split, ...values });
+  const listed = await get("categories");
+  const category = params.get("category") ?? listed.categories[0]?.name ?? ALL;
+  const cards = new Cards(api, dataset, { view: oneOf(params.get("view"), Object.keys(VIEWS)) });
+  const view = () => (cards.options.view === "text" ? null : cards.options.view);
+  const pages = paging(context, "browse", () => ({ split, category, view: view() }));
+  const documents = (page, size) => get("documents", { category: category || null, page, size, version: dataset.version });
+  const isAbsent = category !== ALL && !listed.categories.some(({ name }) => name === category);
+  const found = isAbsent ? { page: 1, pages: 1, total: 0, documents: [] } : await documents(pages.page, pages.size);
+
+  const random = async () => {
+    try {
+      const [chosen] = (await documents(1 + Math.floor(Math.random() * found.total), 1)).documents;
+      go(documentAddress(dataset.name, split, chosen.index, { view: view() }));
+    } catch (error) {
+      fill(cards.element, failure(error));
+    }
+  };
+  const pagers = [h("div"), h(".foot")];
+  const drawPagers = () => pagers.forEach((each) => fill(each, pages.pager(found)));
+  const changeView = () => {
+    remember(pages.to({ page: found.page }));
+    drawPagers();
+  };
+  drawPagers();
+  const choices = [{ name: ALL, documents: listed.documents }, ...listed.categories, ...(isAbsent ? [{ name: category, documents: 0 }] : [])];
+  return [
+    h(
+      ".toolbar",
+      splitControl(dataset, split, (next) => go(pages.to({ split: next, category: category === ALL ? ALL : null }))),
+      select("Category", choices.map(({ name, documents }) => [name, `${name || "All categories"} (${whole(documents)})`]), category, (next) => go(pages.to({ category: next }))),
+      pages.sizeControl,
+      h("span.spacer"),
+      cards.switcher(changeView),
+      button("Random document", random, { disabled: !found.total }),
+    ),
+    listed.too_many && note("There are too many categories to list, so all are shown together."),
+    listed.bad_lines > 0 && h("p.caution", `Left out: ${counted(listed.bad_lines, "line")} with no JSON record of a text. The first is line ${whole(listed.first_bad_line)}.`),
+    dataset.kind !== "sample" && !dataset.tokenizer && note("These shards do not name their tokenizer, so only ids are shown. Start the server with -t to read them."),
+    found.total
+      ? [
+          h(".results", h("span", counted(found.total, "document"), found.documents.some((each) => each.trained !== null) && maskLegend()), pagers[0]),
+          cards.show(found.documents),
+          found.documents.length > 2 && pagers[1],
+        ]
+      : empty("No documents here", "Choose another split or category."),
+  ];
+}

@@ -1,0 +1,81 @@
+// What all of a dataset's pages share: its heading, tabs, search box and paging.
+
+import { datasetAddress, go, integer } from "../address.js";
+import { form, pager, select } from "../controls.js";
+import { h, named, visible } from "../dom.js";
+import { whole } from "../format.js";
+
+const KINDS = { text: "text", chat: "chats", preference: "preference pairs", sample: "sample" };
+const DEFAULT_SIZE = 20;
+const SIZES = [10, DEFAULT_SIZE, 50, 100, 200, 500];
+
+export function kindTags({ kind, format, tokenizer_label: label, tokenizer }) {
+  const tags = [KINDS[kind] ?? kind, format, kind !== "sample" && (tokenizer ? label : "no tokenizer")];
+  return h(".tags", tags.filter(Boolean).map((tag) => h("span.tag", named(tag))));
+}
+
+export async function datasetFrame(context, name, part, page) {
+  const dataset = await context.api.get(["datasets", name]);
+  const names = dataset.splits.map((split) => split.name);
+  const split = context.params.get("split") ?? (names.includes("train") ? "train" : names[0]);
+  const isSample = dataset.kind === "sample";
+  if (isSample && !part) location.replace(datasetAddress(name, "browse"));
+  const tab = (label, target, isCurrent) => h("a", { href: datasetAddress(name, target), "aria-current": isCurrent && "page" }, label);
+  const drops = Object.values(dataset.dropped ?? {}).reduce((sum, count) => sum + count, 0);
+  return [
+    h(
+      "header.title",
+      h("div", h("h1", named(name)), dataset.description && h("p", { dir: "auto" }, visible(dataset.description))),
+      kindTags(dataset),
+    ),
+    h(
+      ".tabbar",
+      h(
+        "nav.tabs",
+        { "aria-label": "Dataset" },
+        !isSample && tab("Overview", null, !part),
+        tab("Browse", "browse", part === "browse" || part === "documents"),
+        !isSample && tab(["Dropped", h("span.count", whole(drops))], "dropped", part === "dropped"),
+      ),
+      searchBox(context, dataset),
+    ),
+    !(isSample && !part) && (await page({ ...context, dataset, split })),
+  ];
+}
+
+function searchBox({ site, params }, dataset) {
+  const input = h("input", {
+    type: "search",
+    dir: "auto",
+    required: true,
+    maxlength: site.limits.search_characters,
+    value: params.get("q"),
+    placeholder: dataset.tokenizer || dataset.kind === "sample" ? "Search for a text" : "Search for ids",
+    "aria-label": "Search",
+  });
+  const submit = () => go(datasetAddress(dataset.name, "search", { q: input.value, split: params.get("split") }));
+  return form(".search", submit, input, h("kbd", { "aria-hidden": "true" }, "/"));
+}
+
+/** The page and page size that the address asks for, and the controls that change them. */
+export function paging({ params, site, dataset }, part, values) {
+  const size = integer(params, "size", DEFAULT_SIZE, 1, site.limits.page_size);
+  const page = integer(params, "page", 1, 1);
+  const to = (changes) =>
+    datasetAddress(dataset.name, part, { ...values(), size: size === DEFAULT_SIZE ? null : size, ...changes });
+  const sizes = [...new Set([...SIZES, size])].sort((a, b) => a - b).map((each) => [each, String(each)]);
+  // The first item of this page stays on the screen.
+  const resize = (next) => go(to({ size: next, page: Math.floor(((page - 1) * size) / next) + 1 }));
+  return {
+    page,
+    size,
+    to,
+    sizeControl: select("Per page", sizes, size, resize),
+    pager: (found) => pager(found, (number) => to({ page: number }), go),
+  };
+}
+
+export function splitControl(dataset, value, change, { withAll = false } = {}) {
+  const choices = dataset.splits.map(({ name, documents }) => [name, `${name} (${whole(documents)})`]);
+  return choices.length > 1 && select("Split", withAll ? [[null, "All splits"], ...choices] : choices, value, change);
+}

@@ -1,0 +1,114 @@
+// Where the inspector's input is typed. `change` takes the parts of the state that changed.
+
+import { Problem } from "../api.js";
+import { button, field, select } from "../controls.js";
+import { fill, h, visible } from "../dom.js";
+import { whole } from "../format.js";
+import { failure, loading, note } from "../states.js";
+import { TRAIN_ON } from "./inspect-state.js";
+
+const ROLES = ["system", "user", "assistant", "tool"];
+
+function textArea(label, value, change, attributes = {}) {
+  const area = h("textarea", { "aria-label": label, dir: "auto", spellcheck: "false", oninput: () => change(area.value), ...attributes });
+  area.value = value;
+  return area;
+}
+
+export function textEditor(context, state, change) {
+  const area = textArea("Text", state.text, (text) => change({ text }), { rows: 4, "data-focus": true, placeholder: "Type or paste a text" });
+  const status = h("div");
+  const chooser = h("input", { type: "file", hidden: true, onchange: () => chooser.files[0] && open(chooser.files[0]) });
+  const open = async (file) => {
+    try {
+      const text = await readFile(file, context.site.limits.text_characters);
+      area.value = text;
+      fill(status);
+      // The box turns CR LF into LF, so the file's own text is what is inspected.
+      change({ text });
+    } catch (error) {
+      fill(status, failure(error));
+    }
+    chooser.value = "";
+  };
+  const opener = button("Open a file…", () => chooser.click(), { class: "quiet" });
+  return [h(".editor", area, status), englishEditor(context, state, change), opener, chooser];
+}
+
+async function readFile(file, limit) {
+  if (file.size > 4 * limit) throw new Problem(`${file.name} is longer than the ${whole(limit)} characters that can be inspected here.`, "Open an excerpt.");
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer());
+  } catch {
+    throw new Problem(`${file.name} is not UTF-8 text.`, "Save it as UTF-8, or use tokenmill inspect --encoding.");
+  }
+}
+
+function englishEditor({ api, site }, state, change) {
+  const { state: readiness, endpoint, key } = site.translation;
+  const status = h("div");
+  const credit = () => fill(status, state.translator && note(`Machine-translated by ${visible(state.translator)}. Read it before you trust the premium.`));
+  const set = (english, translator) => {
+    change({ english, translator });
+    credit();
+  };
+  const area = textArea("The same text in English", state.english, (english) => set(english, ""), { rows: 2, placeholder: "The same text in English" });
+  const translate = async () => {
+    action.disabled = true;
+    fill(status, loading("Translating…"));
+    try {
+      const { text, model } = await api.post("translate", { text: state.text });
+      area.value = text;
+      set(text, model ?? "the endpoint");
+    } catch (error) {
+      if (error.name !== "AbortError") fill(status, failure(error));
+    }
+    action.disabled = false;
+  };
+  const action = button("Translate", translate, { disabled: readiness !== "ready" });
+  const advice = {
+    ready: `Sends the text to ${endpoint}.`,
+    "no key": `To translate, start the server with ${key} set, or with --translate-endpoint.`,
+    off: "Translation is off on a server that others can reach. Paste the English instead.",
+  };
+  credit();
+  return h("details.english", { open: Boolean(state.english) }, h("summary", "Compare with English"), h(".editor", area), h(".row", action, note(advice[readiness])), status);
+}
+
+export function idsEditor(context, state, change) {
+  return h(".editor", textArea("Ids", state.ids, (ids) => change({ ids }), { rows: 3, "data-focus": true, placeholder: "Ids, such as 15496, 995" }));
+}
+
+export function chatEditor({ site }, state, change) {
+  const list = h(".messages");
+  const set = (messages) => {
+    change({ messages });
+    draw();
+  };
+  const row = (message, at) => {
+    const edit = (changes) => change({ messages: state.messages.with(at, { ...state.messages[at], ...changes }) });
+    const roles = [...new Set([...ROLES, message.role])].map((role) => [role, role]);
+    return h(
+      ".message",
+      select(`Role ${at + 1}`, roles, message.role, (role) => edit({ role })),
+      textArea(`Message ${at + 1}`, message.content, (content) => edit({ content }), { rows: 1, placeholder: "Write a message" }),
+      button("×", () => set(state.messages.toSpliced(at, 1)), { "aria-label": `Remove message ${at + 1}`, class: "quiet" }),
+    );
+  };
+  const add = () => {
+    set([...state.messages, { role: state.messages.at(-1)?.role === "user" ? "assistant" : "user", content: "" }]);
+    list.lastChild.querySelector("textarea").focus();
+  };
+  const adder = button("+ Add a message", add);
+  const draw = () => {
+    fill(list, state.messages.map(row));
+    adder.disabled = state.messages.length >= site.limits.chat_messages;
+  };
+  draw();
+  return [list, h(".row", adder, select("Train on", Object.entries(TRAIN_ON), state.train_on, (value) => change({ train_on: value })))];
+}
+
+export function numberField(label, value, attributes, change) {
+  const input = h("input", { type: "number", value, required: true, ...attributes, oninput: () => input.checkValidity() && change(input.valueAsNumber) });
+  return field(label, input);
+}
