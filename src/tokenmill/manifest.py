@@ -101,6 +101,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     inferred: list[str] = []
     """What another tool's files did not record and was worked out, a sentence each."""
     converted_from: ConversionRecord | None = None
+    part_of: str | msgspec.UnsetType = msgspec.UNSET
+    """The dataset's folder, when only some of it was opened. It is never written."""
     files: dict[str, FileRecord] = {}
 
     @property

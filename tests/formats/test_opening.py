@@ -11,6 +11,7 @@ from tests.formats import shards
 from tests.formats.shards import EOS, WRITERS, as_stored, documents, ids_of, joined
 from tests.support import byte_texts, public_data, real_tokenizer, write_jsonl
 from tokenmill import DataError, UsageError
+from tokenmill.cli.summary import summary_rows
 
 DOCS = documents()
 
@@ -219,6 +220,9 @@ def test_one_shard_of_our_own_dataset_keeps_its_tokenizer_and_sources(tmp_path, 
     )
     part = tokenmill.open(tmp_path / "out" / whole.manifest.splits["train"].shards[1].files[-1])
     assert not part.is_foreign
+    hint = dict(summary_rows(part.manifest, "one-shard"))["Train"]
+    assert whole.path in hint
+    assert "part_of" not in (tmp_path / "out/manifest.json").read_text()
     assert byte_texts(part["train"]) == ["two"]
     assert (part["train"][0].source.line, part.tokenizer.name) == (2, "bytes")
     assert not [f for f in tokenmill.check(part).findings if f.severity == "error"]

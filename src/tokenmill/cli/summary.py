@@ -30,7 +30,10 @@ def summary_rows(manifest: Manifest, folder: str) -> Iterator[tuple[str, str]]:
     if manifest.engine:
         yield "Engine", _engine(manifest)
     if not is_foreign:
-        yield "Train", format_named(manifest.format).trainer_hint(manifest, folder)
+        yield (
+            "Train",
+            format_named(manifest.format).trainer_hint(manifest, manifest.part_of or folder),
+        )
 
 
 def _packing_rows(manifest: Manifest) -> Iterator[tuple[str, str]]:

@@ -17,6 +17,8 @@ from tokenmill.storage import shown, store_of
 
 # One group is decoded to find one document, so groups stay small.
 GROUP_ROWS = 16_384
+# Others, such as a chat's turns, may be asked for and be absent.
+REQUIRED_COLUMNS = {"file", "line", "piece", "id", "category", "start", "tokens", "reason"}
 
 DROPPED_SCHEMA = pa.schema(
     {
@@ -104,7 +106,8 @@ class IndexTable:
                 cached = key, parquet.read_row_groups(groups, columns, use_threads=False)
                 cached[1].validate(full=True)
             rows = self._group_offsets[last + 1] - self._group_offsets[first]
-            if len(cached[1]) != rows or not set(columns or ()) <= set(cached[1].column_names):
+            needed = REQUIRED_COLUMNS.intersection(columns or ())
+            if len(cached[1]) != rows or not needed.issubset(cached[1].column_names):
                 raise self._damaged("it lacks some of its rows or columns")
             self._last = cached if first == last else None
         return cached[1].slice(start - int(self._group_offsets[first]), stop - start)

@@ -131,7 +131,11 @@ def _part_of(folder: str, manifest: Manifest, paths: Collection[str]) -> Manifes
     note = f"These are some of the shards of {shown(folder)}; its other figures are the whole's."
     notes = [note] if len(files) < len(manifest.files) else []
     return msgspec.structs.replace(
-        manifest, splits=splits, files=files, inferred=manifest.inferred + notes
+        manifest,
+        splits=splits,
+        files=files,
+        inferred=manifest.inferred + notes,
+        part_of=shown(folder),
     )
 
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, SupportsIndex, overload
 
 import numpy as np
 
-from tokenmill.arrays import Ids, Ints, offsets_of, rows_at
+from tokenmill.arrays import Ids, Ints, offsets_of
 from tokenmill.dataset.document import Document, Pair, Source
 from tokenmill.dataset.index import IndexTable
 from tokenmill.errors import DataError
 from tokenmill.formats.documents import Documents
-from tokenmill.formats.shard import Shard
+from tokenmill.formats.shard import Shard, overlaps
 from tokenmill.manifest import Manifest
 from tokenmill.storage import shown
 from tokenmill.tokenizer import Tokenizer
@@ -166,8 +166,8 @@ class Split(Sequence[Document]):
 
     def read_tokens(self, start: int, stop: int) -> Ids:
         """Read a range of the split's tokens, across documents and shards."""
-        overlaps = self._overlaps(self.token_offsets, start, stop)
-        parts = [self.entries[n].shard.read_tokens(low, high) for n, low, high in overlaps]
+        touched = overlaps(self.token_offsets, start, stop)
+        parts = [self.entries[n].shard.read_tokens(low, high) for n, low, high in touched]
         return np.concatenate(parts) if parts else np.zeros(0, np.int64)
 
     def shard_ranges(self, start: int, stop: int) -> Iterator[tuple[ShardEntry, int, int, int]]:
@@ -176,7 +176,7 @@ class Split(Sequence[Document]):
         A shard that needs a scan is scanned no further than `stop`.
         """
         if self._is_counted:
-            for number, low, high in self._overlaps(self.document_offsets, start, stop):
+            for number, low, high in overlaps(self.document_offsets, start, stop):
                 yield self.entries[number], int(self.document_offsets[number]), low, high
             return
         before = 0
@@ -195,16 +195,6 @@ class Split(Sequence[Document]):
                 batch = entry.shard.read(run.start, run.stop)
                 for row, source in enumerate(entry.sources(run.start, run.stop)):
                     yield _document(batch, row, self.name, before + run[row], source, tokenizer)
-
-    @staticmethod
-    def _overlaps(offsets: Ints, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
-        """Yield each shard that a range touches, with the range in that shard's own terms."""
-        stop = min(stop, int(offsets[-1]))
-        while start < stop:
-            number = int(rows_at(offsets, np.array(start)))
-            before, end = int(offsets[number]), min(stop, int(offsets[number + 1]))
-            yield number, start - before, end - before
-            start = end
 
 
 def _document(

@@ -15,12 +15,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tokenmill.arrays import Ids, Ints, offsets_of, row_sums, rows_at
+from tokenmill.arrays import Ids, Ints, offsets_of, row_sums
 from tokenmill.columns import from_lists, to_arrow
 from tokenmill.errors import DataError, listing
 from tokenmill.formats.documents import Documents, Pairs
 from tokenmill.formats.parquet_columns import find_columns, is_list
-from tokenmill.formats.shard import Boundaries, Shard
+from tokenmill.formats.shard import Boundaries, Shard, overlaps
 from tokenmill.storage import shown, store_of
 
 IGNORED = -100
@@ -79,13 +79,13 @@ class ParquetShard(Shard):
         return np.concatenate([parts[0][:1], *(part[1:] for part in parts)])
 
     def read_tokens(self, start: int, stop: int) -> Ids:
-        overlaps = self._overlaps(self._tokens, start, stop)
-        parts = [self._group(number).ids[low:high] for number, low, high in overlaps]
+        touched = self._overlaps(self._tokens, start, stop)
+        parts = [self._group(number).ids[low:high] for number, low, high in touched]
         return np.concatenate(parts) if parts else np.zeros(0, self.dtype)
 
     def read(self, start: int, stop: int) -> Documents:
-        overlaps = self._overlaps(self._documents, start, stop)
-        parts = [self._group(number).slice(low, high) for number, low, high in overlaps]
+        touched = self._overlaps(self._documents, start, stop)
+        parts = [self._group(number).slice(low, high) for number, low, high in touched]
         return Documents.joined(parts or [Documents(np.zeros(0, self.dtype), offsets_of([]))])
 
     def origins(self, start: int, stop: int) -> pa.Table | None:
@@ -116,11 +116,7 @@ class ParquetShard(Shard):
     def _overlaps(self, offsets: Ints, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
         if stop > offsets[-1]:
             raise self._damaged("it is shorter than its index says")
-        while start < stop:
-            number = int(rows_at(offsets, np.array(start)))
-            before, end = int(offsets[number]), min(stop, int(offsets[number + 1]))
-            yield number, start - before, end - before
-            start = end
+        return overlaps(offsets, start, stop)
 
     def _recorded(self, parquet: pq.ParquetFile, rows: list[int]) -> tuple[list[int], list[int]]:
         text = (parquet.metadata.metadata or {})[GROUPS_KEY.encode()]

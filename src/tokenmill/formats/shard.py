@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
-from tokenmill.arrays import Ids, Ints
+from tokenmill.arrays import Ids, Ints, rows_at
 from tokenmill.errors import DataError
 from tokenmill.formats.documents import Documents
 from tokenmill.storage import shown, store_of
@@ -24,6 +24,16 @@ def read_array(path: str, dtype: DTypeLike, start: int, stop: int, skip: int = 0
     data = store_of(path).read_exactly(path, skip + start * width, (stop - start) * width)
     values = np.frombuffer(data, dtype)
     return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
+
+
+def overlaps(offsets: Ints, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
+    """Yield each part that a range touches, with the range in that part's own terms."""
+    stop = min(stop, int(offsets[-1]))
+    while start < stop:
+        number = int(rows_at(offsets, np.array(start)))
+        before, end = int(offsets[number]), min(stop, int(offsets[number + 1]))
+        yield number, start - before, end - before
+        start = end
 
 
 class Extent(NamedTuple):

@@ -70,6 +70,7 @@ def first_draft(
         settings=old.settings and old.settings | settings,
         records=old.records or old.documents,
         converted_from=ConversionRecord(shown(source.path), old.format, fingerprint, changes),
+        part_of=msgspec.UNSET,
         files={},
     )
 
