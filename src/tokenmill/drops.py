@@ -9,8 +9,11 @@ TOO_LONG = "too_long"
 WRONG_SCRIPT = "wrong_script"
 FILTERED = "filtered"
 DUPLICATE = "duplicate"
+NOTHING_TO_TRAIN = "nothing_to_train"
+EQUAL_SIDES = "equal_sides"
 
 TEXT_REASONS = (INVALID, EMPTY, TOO_SHORT, TOO_LONG, WRONG_SCRIPT, FILTERED, DUPLICATE)
+REASONS = (*TEXT_REASONS, NOTHING_TO_TRAIN, EQUAL_SIDES)
 
 
 class Drop(NamedTuple):

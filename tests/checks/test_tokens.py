@@ -59,8 +59,8 @@ def test_separators_are_counted_against_documents(tmp_path):
 def test_a_real_megatron_file_of_the_first_5000_ids_of_gpt2():
     path = public_data("shards/meg-gpt2-openwebtext_text_document")
     report = tokenmill.check(f"{path}.bin", f"{path}.idx", tokenizer=real_tokenizer("gpt2"))
-    shortened, separators = report.findings
-    assert (report.ok, shortened.code) == (True, "wrong-tokenizer")
+    separators, shortened = report.findings
+    assert (separators.severity, shortened.code) == ("error", "wrong-tokenizer")
     assert "as if the vocabulary ended near id 4,99" in shortened.message
     assert "0 separators found, 1,000 expected" in separators.message
     assert faults(path) == {}, "by itself it is sound: each document ends in 4999"

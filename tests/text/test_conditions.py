@@ -42,8 +42,9 @@ def test_values_are_read_as_the_test_means_them(test, kept, filtered, invalid):
 
 def test_all_must_pass_and_the_first_failure_is_told():
     records = batch({"m": {"a": 1}, "b": 1}, {"m": {"a": 0}, "b": 0}, {"m": None}, {"c": 1}, "text")
-    assert Conditions(["m.a>0", "b>0"]).failures(records) == [
-        None,
+    dropped = Conditions(["m.a>0", "b>0"]).drops(records)
+    assert [drop.record for drop in dropped] == [1, 2, 3, 4]
+    assert [drop.detail for drop in dropped] == [
         "fails m.a>0: m.a is 0",
         "fails m.a>0: m.a is null",
         'no field "m.a" (this record has: c)',

@@ -8,9 +8,6 @@ from tokenmill import drops
 from tokenmill.chat.encoder import EncodedChat
 from tokenmill.settings import Settings
 
-NOTHING_TO_TRAIN = "nothing_to_train"
-EQUAL_SIDES = "equal_sides"
-
 
 class Unfit(NamedTuple):
     reason: str
@@ -32,13 +29,13 @@ def fit(document: EncodedChat, settings: Settings) -> Unfit | None:
         cut = f" in the first {limit:,} of its {length:,} tokens"
     # No token comes before the first, so that one is never predicted.
     if not document.mask[1:].any():
-        return Unfit(NOTHING_TO_TRAIN, f"there is no answer{cut}")
+        return Unfit(drops.NOTHING_TO_TRAIN, f"there is no answer{cut}")
     if document.prompt_tokens is not None:
         _, chosen, rejected = _thirds(document)
         if not len(document.ids[chosen]) or not len(document.ids[rejected]):
-            return Unfit(NOTHING_TO_TRAIN, f"one answer has no token{cut}")
+            return Unfit(drops.NOTHING_TO_TRAIN, f"one answer has no token{cut}")
         if np.array_equal(document.ids[chosen], document.ids[rejected]):
-            return Unfit(EQUAL_SIDES, f"the two answers are the same{cut}")
+            return Unfit(drops.EQUAL_SIDES, f"the two answers are the same{cut}")
     return None
 
 

@@ -43,7 +43,7 @@ CODES: dict[str, Code] = {
         "Below 5% of tokens, or from a shortened vocabulary, this is a warning.",
         "Name the tokenizer that made the data, and make sure that the model uses it."),
     "missing-eos": Code(
-        "warning", "A document does not end in EOS.",
+        "warning", "A document does not end in EOS. If most do not, this is an error.",
         "Tokenize again with EOS after each document, and cut no text after adding it."),
     "missing-bos": Code(
         "warning", "A document does not begin with BOS, or with the delimiter that leads others.",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenmill.arrays import Flags, Ids, Ints, rows_at
+from tokenmill.checks.codes import Severity
 from tokenmill.checks.expectations import Expected
 from tokenmill.checks.findings import Finding, Place, Tally, finding
 from tokenmill.dataset.scanning import Batch
@@ -126,10 +127,16 @@ def token_findings(
     asked_for = manifest.settings.get("allow_special")
     fault = f"control tokens inside the text ({tokens('control-token')})"
     control = tally.finding("control-token", fault, "note" if asked_for else None)
+    is_usual = 2 * tally.counts["missing-eos"] > tally.sums["documents"]
+    no_eos: Severity | None = "error" if is_usual and tokenizer else None
     # A piece is looked up only for a fault that was seen: listing them takes a while.
     return [
         *tally.finding("id-out-of-range", f"ids outside {limit} ({tokens('id-out-of-range')})"),
-        *(tally.finding("missing-eos", separators("eos")) if tally.counts["missing-eos"] else ()),
+        *(
+            tally.finding("missing-eos", separators("eos"), no_eos)
+            if tally.counts["missing-eos"]
+            else ()
+        ),
         *(tally.finding("missing-bos", separators("bos")) if tally.counts["missing-bos"] else ()),
         *tally.finding("doubled-eos", "two EOS at the end"),
         *tally.finding("doubled-bos", "a second BOS"),

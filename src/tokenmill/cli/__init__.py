@@ -42,6 +42,14 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"tokenmill.cli.{cmd_name}").command
         return command
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # As for any program that `head` has heard enough from; click would exit with 1.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(141)
+
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="tokenmill")
@@ -72,9 +80,6 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     except TokenmillError as error:
         say(str(error), label="Error")
         status = error.exit_status
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 1
     except OSError as error:
         say(_describe(error), label="Error")
         status = 1

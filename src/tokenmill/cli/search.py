@@ -66,9 +66,8 @@ def _parse_ids(text: str) -> list[int]:
 
 def _print_hit(hit: "Hit") -> None:
     more = f" (and {hit.matches - 1:,} more)" if hit.matches > 1 else ""
-    click.echo(
-        styled(one_line(f"{hit.split}:{hit.index}"), bold=True) + f" token {hit.start}{more}"
-    )
+    name = styled(one_line(f"{hit.split}:{hit.index}"), bold=True)
+    click.echo(f"{name} token {hit.start}{more} · {one_line(hit.source)}")
     match = styled(f"«{one_line(hit.match)}»", fg="red", bold=True)
     click.echo(f"  {one_line(hit.before)}{match}{one_line(hit.after)}")
 

@@ -51,9 +51,8 @@ def command(
             raise UsageError("What was dropped has no index or split.", "Use --reason or --limit.")
         for entry in islice(dataset.dropped(reason), limit):
             print_json(asdict(entry)) if as_json else print_dropped(entry)
-        if not dataset.manifest.dropped.get(
-            reason or "", reason is None and dataset.manifest.dropped
-        ):
+        counts = dataset.manifest.dropped
+        if not (reason in counts if reason else counts):
             say(f"Nothing was dropped as {reason}." if reason else "Nothing was dropped.")
         return
     wanted = indexes or (f":{DEFAULT_DOCUMENTS if limit is None else limit}",)

@@ -1,5 +1,7 @@
 """The one-screen account of a dataset that `pack` and `info` print."""
 
+import json
+import shlex
 from collections.abc import Iterator
 
 from tokenmill.cli.terminal import counted, human_bytes, one_line
@@ -62,13 +64,23 @@ def _read(manifest: Manifest) -> str:
 def _settings(manifest: Manifest) -> str:
     defaults = DEFAULTS.affecting_output()
     return " ".join(
-        flag(name) if value is True else f"{flag(name)} {value}"
+        _as_typed(name, value)
         for name, value in manifest.settings.items()
         if name in OPTIONS
         and OPTIONS[name].group not in ("Input", "Tokens", "Running")
         and name != "format"
         and value != defaults.get(name)
     )
+
+
+def _as_typed(name: str, value: object) -> str:
+    if value is True:
+        return flag(name)
+    if isinstance(value, dict):
+        value = [f"{key}={json.dumps(item, ensure_ascii=False)}" for key, item in value.items()]
+    values = value if isinstance(value, list) else [value]
+    label = flag(name) if OPTIONS[name].on_command_line else name
+    return " ".join(f"{label} {shlex.quote(str(item))}" for item in values)
 
 
 def _stored(manifest: Manifest, folder: str) -> str:
@@ -91,6 +103,8 @@ def _tokenizer(manifest: Manifest) -> str:
     name += f", {record.vocab_size:,} ids" if record.vocab_size else ""
     # In chats and pairs, the template decides where special tokens go.
     lines = [f"{name}; {bos}; {eos}" if manifest.kind == "text" else name]
+    if count := manifest.counts.get("unknown_tokens"):
+        lines.append(f"{counted(count, 'unknown token')} ({count / manifest.tokens:.2%})")
     if count := manifest.counts.get("special_text"):
         fate = "became special tokens" if manifest.settings.get("allow_special") else "stayed text"
         lines.append(f"special-token text in {counted(count, 'document')} {fate}")

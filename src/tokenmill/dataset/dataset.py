@@ -8,6 +8,7 @@ import msgspec
 
 from tokenmill.dataset.dropped import Dropped, read_dropped
 from tokenmill.dataset.split import ShardEntry, Split
+from tokenmill.drops import REASONS
 from tokenmill.errors import UsageError
 from tokenmill.manifest import Manifest
 from tokenmill.storage import join, shown
@@ -84,6 +85,10 @@ class Dataset(Mapping[str, Split]):
 
     def dropped(self, reason: str | None = None, *, start: int = 0) -> Iterator[Dropped]:
         """Yield what was left out, in input order, from the `start`th on."""
+        if reason is not None and reason not in {*REASONS, *self.manifest.dropped}:
+            raise UsageError(
+                f'There is no reason "{reason}".', f"Use one of: {', '.join(REASONS)}."
+            )
         paths = [join(self.path, name) for name in self._manifest.dropped_files]
         inputs = [entry.name for entry in self._manifest.inputs]
         return read_dropped(paths, inputs, reason=reason, start=start)

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tokenmill.arrays import Flags, Ids, Ints
-from tokenmill.formats.parquet_shard import IGNORED
+from tokenmill.formats.documents import IGNORED
 
 SIDES = ("chosen", "rejected")
 

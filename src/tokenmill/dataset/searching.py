@@ -11,12 +11,14 @@ import numpy as np
 from tokenmill.arrays import Flags, Ids
 from tokenmill.dataset import scanning
 from tokenmill.dataset.dataset import Dataset
-from tokenmill.dataset.document import Document
+from tokenmill.dataset.document import Document, Source
 from tokenmill.dataset.matching import IdPattern, Matches, Pattern, TextPattern, within_rows
 from tokenmill.dataset.scanning import Batch, Stretch, chosen_splits, executor_for, stretches
 from tokenmill.dataset.split import Split
 from tokenmill.errors import UsageError
 from tokenmill.reporting import Reporter
+from tokenmill.settings import OPTIONS, Settings
+from tokenmill.text.cleaning import normalizer_for
 from tokenmill.tokenizer import Tokenizer
 
 MAX_QUERY = 2000
@@ -42,6 +44,11 @@ class Hit:
     @property
     def document(self) -> Document:
         return self.documents[self.index]
+
+    @property
+    def source(self) -> Source:
+        """The document's origin, which is known without reading its tokens."""
+        return self.documents.source_of(self.index)
 
     def to_json(self) -> dict[str, Any]:
         """Return the whole document, and the place of the match in it."""
@@ -91,7 +98,12 @@ def search(
     whole = _Found()
     with executor_for(total, workers) as executor:
         tokenizer = dataset.tokenizer
-        query = _id_query(() if ids is None else ids) if text is None else _query(text, tokenizer)
+        if text is None:
+            query = _id_query(() if ids is None else ids)
+        else:
+            query = _query(cleaned := _as_cleaned(text, splits), tokenizer)
+            if cleaned != text:
+                query.notes.append(f'The dataset was normalised, so this looks for "{cleaned}".')
         task = _Search(query, limit, context * _MAX_BYTES_IN_CHARACTER, deadline)
         reporter.stage("Searching", total, "tokens")
         for found in executor.map(task, (part for each in splits for part in stretches(each))):
@@ -112,6 +124,13 @@ class _Query(NamedTuple):
     notes: list[str]
     opens_text: Flags | None = None
     """Set if the text begins with a space and the tokenizer adds one: the ids it is added after."""
+
+
+def _as_cleaned(text: str, splits: Sequence[Split]) -> str:
+    recorded = splits[0].manifest.settings if splits else {}
+    names = (name for name, option in OPTIONS.items() if option.group == "Cleaning")
+    normalizer = normalizer_for(Settings.parse({name: recorded.get(name) for name in names}))
+    return (normalizer(text) if normalizer else text) or text
 
 
 def _id_query(ids: Iterable[int]) -> _Query:

@@ -164,6 +164,10 @@ class Split(Sequence[Document]):
             drop_last=drop_last,
         )
 
+    def source_of(self, index: int) -> Source:
+        [(entry, _, start, stop)] = self.shard_ranges(index, index + 1)
+        return entry.sources(start, stop)[0]
+
     def read_tokens(self, start: int, stop: int) -> Ids:
         """Read a range of the split's tokens, across documents and shards."""
         touched = overlaps(self.token_offsets, start, stop)

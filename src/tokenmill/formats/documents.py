@@ -10,6 +10,8 @@ import pyarrow as pa
 from tokenmill.arrays import Flags, Ids, Ints, offsets_of
 from tokenmill.columns import from_lists, to_numpy
 
+IGNORED = -100
+"""The label of a token that is not trained."""
 PAIR_TEXTS = ("prompt", "chosen", "rejected")
 _CONTENT = ("ids", "mask", "prompt_tokens", "chosen_tokens", "row_tokens", *PAIR_TEXTS)
 

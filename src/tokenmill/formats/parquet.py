@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from tokenmill.arrays import Ints, offsets_of
 from tokenmill.columns import to_arrow
 from tokenmill.formats.base import Contents, Create, Description, Format, ShardPlan, SizeOf
-from tokenmill.formats.documents import PAIR_TEXTS, Documents
+from tokenmill.formats.documents import IGNORED, PAIR_TEXTS, Documents
 from tokenmill.formats.parquet_columns import PAIR_COLUMNS
-from tokenmill.formats.parquet_shard import GROUPS_KEY, IGNORED, ParquetShard
+from tokenmill.formats.parquet_shard import GROUPS_KEY, ParquetShard
 from tokenmill.formats.shard import Boundaries, Shard
 from tokenmill.manifest import Manifest
 
@@ -82,7 +82,11 @@ class Parquet(Format):
         data = f"train_dataset=datasets.load_dataset({folder!r}, split='train')"
         # TRL cuts even tokenized rows at 1,024 tokens unless it is told not to.
         if manifest.kind == "preference":
-            return f"TRL: DPOTrainer(model, args=DPOConfig(max_length=None),\n  {data})"
+            # Truncated pairs keep their whole texts, which the trainer must cut as the ids were.
+            limit = (
+                manifest.settings.get("max_length") if manifest.counts.get("truncated") else None
+            )
+            return f"TRL: DPOTrainer(model, args=DPOConfig(max_length={limit}),\n  {data})"
         packed = any(split.rows for split in manifest.splits.values())
         options = "max_length=None" + (", packing=False" if packed else "")
         return f"TRL: SFTTrainer(model, args=SFTConfig({options}),\n  {data})"

@@ -18,12 +18,11 @@ from numpy.typing import NDArray
 from tokenmill.arrays import Ids, Ints, offsets_of, row_sums
 from tokenmill.columns import from_lists, to_arrow
 from tokenmill.errors import DataError, listing
-from tokenmill.formats.documents import Documents, Pairs
+from tokenmill.formats.documents import IGNORED, Documents, Pairs
 from tokenmill.formats.parquet_columns import find_columns, is_list
 from tokenmill.formats.shard import Boundaries, Shard, overlaps
 from tokenmill.storage import shown, store_of
 
-IGNORED = -100
 GROUPS_KEY = "tokenmill.row_groups"
 """In our own footers: the documents and the tokens of each row group, as JSON."""
 

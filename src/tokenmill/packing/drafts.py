@@ -1,7 +1,6 @@
 """What one kind of data makes of a batch of records. The rest of the pipeline is shared."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 import pyarrow as pa
@@ -29,8 +28,6 @@ class Drafts:
     measures: dict[str, Ints]
     """Numbers per document, which the manifest's `counts` sum over those kept. Has `text_bytes`."""
     dropped: list[Drop]
-    counts: Counter[str] = field(default_factory=Counter)
-    """Numbers for the whole batch, to add to `counts` as they are."""
 
 
 class Drafter(Protocol):

@@ -57,7 +57,7 @@ class EncodeTask:
         if part is not None and part.engine == drafter.encoder.engine:
             return part
         drafter.encoder.start_sample(name)
-        builder = PartBuilder(self.job.settings)
+        builder = PartBuilder(self.job.settings, self.job.tokenizer.unk_id)
         lines = 0
         for chunk in chunks:
             for records in read(chunk, self.job.settings):

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from tokenmill import drops
-from tokenmill.columns import keep_rows, list_lengths, to_arrow
+from tokenmill.arrays import row_sums
+from tokenmill.columns import from_lists, keep_rows, list_lengths, to_arrow
 from tokenmill.dataset.index import DROPPED_SCHEMA
 from tokenmill.packing.drafts import Drafts
 from tokenmill.packing.parts import Problem
@@ -22,8 +23,9 @@ from tokenmill.sources.records import Records
 
 
 class PartBuilder:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, unk_id: int | None) -> None:
         self._settings = settings
+        self._unk_id = unk_id
         self._documents: dict[str, list[pa.Table]] = {}
         self._ledger: list[pa.Table] = []
         self._keys: list[pa.Table] = []
@@ -40,7 +42,9 @@ class PartBuilder:
         if not is_accounted_for.all():
             raise RuntimeError(f"A record of {file.name} is neither stored nor dropped.")
         self._records += len(records) + len(records.bad)
-        self._counts.update(drafts.counts)
+        if self._unk_id is not None:
+            tokens, offsets = from_lists(drafts.columns["ids"])
+            drafts.measures["unknown_tokens"] = row_sums(tokens == self._unk_id, offsets)
         self._counts.update({name: int(values.sum()) for name, values in drafts.measures.items()})
         ids = self._labels(records, self._settings.id_field, None)
         if drafts.dropped or records.bad:

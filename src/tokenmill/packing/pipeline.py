@@ -95,7 +95,7 @@ def _build(
         find_duplicates(executor, parts, workspace.scratch, reporter) if settings.dedup else []
     )
     accounts = account(executor, parts, duplicates, workspace, reporter)
-    warnings = judge(accounts, settings) + job.warnings(accounts.counts)
+    warnings = judge(accounts, job)
     ordered = {
         split: _in_stored_order(
             executor,

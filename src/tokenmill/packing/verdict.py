@@ -1,11 +1,14 @@
 """Look at a run's totals, and speak up about what its user would not expect."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from tokenmill import drops
 from tokenmill.errors import DataError
 from tokenmill.packing.accounting import Accounts
+from tokenmill.packing.job import Job
 from tokenmill.settings import Settings
+
+NOTABLE_UNKNOWN_SHARE = 0.01
 
 
 def wanted_splits(settings: Settings) -> list[str]:
@@ -16,8 +19,9 @@ def wanted_splits(settings: Settings) -> list[str]:
     return ["train", *(split for split, is_asked in asked.items() if is_asked)]
 
 
-def judge(accounts: Accounts, settings: Settings) -> list[str]:
+def judge(accounts: Accounts, job: Job) -> list[str]:
     """Refuse an empty dataset, and return warnings about any other."""
+    settings = job.settings
     kept = {split: sum(s.documents for s in found) for split, found in accounts.segments.items()}
     total, dropped = sum(kept.values()), accounts.dropped.total()
     if not total and not dropped:
@@ -43,7 +47,23 @@ def judge(accounts: Accounts, settings: Settings) -> list[str]:
                 else "all of its input was dropped"
             )
             warnings.append(f"The {split} split is empty: {reason}.")
-    return warnings
+    return warnings + list(_about_tokens(accounts, job)) + job.warnings(accounts.counts)
+
+
+def _about_tokens(accounts: Accounts, job: Job) -> Iterator[str]:
+    tokenizer = job.tokenizer
+    tokens = sum(segment.tokens for found in accounts.segments.values() for segment in found)
+    if (share := accounts.counts["unknown_tokens"] / tokens) >= NOTABLE_UNKNOWN_SHARE:
+        yield (
+            f"{share:.1%} of the tokens are unknown to {tokenizer.name}, and their text is lost. "
+            "`tokenmill compare` shows which tokenizers keep it."
+        )
+    for role, token in (("bos", job.bos), ("eos", job.eos)):
+        if token is not None and token not in tokenizer.added_tokens.values():
+            yield (
+                f'{role.upper()} is "{tokenizer.pieces[token]}" (id {token}), which ordinary text '
+                f"has too. --{role}-token takes a token's text, not its id."
+            )
 
 
 def _reasons(counts: Mapping[str, int]) -> str:

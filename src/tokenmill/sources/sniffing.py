@@ -18,6 +18,7 @@ HEAD_BYTES = 64 << 10
 # JSON is told apart by its first value, so the head grows to this where that is long.
 LONG_HEAD_BYTES = 4 << 20
 
+_LOW_BYTES = bytes(range(7))
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -108,6 +109,8 @@ def _table_type(text: str, settings: Settings) -> str | None:
     """Spreadsheets save tables as .txt, and standard input has no name."""
     if not re.search(r"(?m)\A(.*\n){0,3}[\w\" .]{0,64}[,;|\t][\w\" .,;|\t]*\r?$", text[:4096]):
         return None
+    if re.search(r"\w[,;] \w", text.partition("\n")[0]):
+        return None  # People put a space after a comma, and spreadsheets do not.
     from tokenmill.sources.table_header import is_table
 
     return "csv" if is_table(text, settings) else None
@@ -126,7 +129,7 @@ def _json_type(text: str, is_whole: bool) -> tuple[str, bool]:
         whole_lines = lines if is_whole else lines[:-1]
         return "jsonl", has_records and 2 * sum(map(_is_value, whole_lines)) > len(whole_lines)
     if not is_sound and len(lines) > 1 and _is_value(lines[1]) and not re.match(r"\[\s*\n", text):
-        return "jsonl", False
+        return "jsonl", has_records and 2 * sum(map(_is_value, lines)) > len(lines)
     if text[0] == "[":
         return "json_array", has_records and is_sound and not after
     if (is_complete and (end > first_end or after[:1] in "{,")) or (
@@ -184,22 +187,27 @@ def _encoding(file: InputFile, head: bytes, chosen: str | None) -> str | None:
         if head.startswith(mark):
             return encoding
     name = codecs.lookup(chosen or "utf-8").name
-    even, odd = head[::2].count(0), head[1::2].count(0)
+    # The upper byte of a Latin, Greek, Cyrillic, Hebrew or Arabic letter is below any text's.
+    even, odd = (
+        len(half) - len(half.translate(None, _LOW_BYTES)) for half in (head[::2], head[1::2])
+    )
     order = "le" if odd >= even else "be"
+    # One option serves a whole folder, and must not garble the files in it that are UTF-8.
     if name.startswith(("utf-16", "utf-32")):
+        if not even + odd and re.search(rb"[ \n]", head) and _is_utf8(head):
+            return None
         return f"{name}-{order}" if name == "utf-16" else name
     if max(even, odd) > max(3, 10 * min(even, odd), len(head) // 50):
         raise DataError(
-            f"{file.name} has zero bytes throughout, as UTF-16 has, but no byte order mark.",
+            f"{file.name} has control bytes throughout, as UTF-16 has, but no byte order mark.",
             f"If it is text, name its encoding: --encoding utf-16-{order}",
         )
-    # One option serves a whole folder, and must not garble the files in it that are UTF-8.
-    return None if name.startswith("utf-8") or _is_plainly_utf8(head) else name
+    return None if name.startswith("utf-8") or (_is_utf8(head) and not head.isascii()) else name
 
 
-def _is_plainly_utf8(head: bytes) -> bool:
+def _is_utf8(head: bytes) -> bool:
     try:
-        text = codecs.getincrementaldecoder("utf-8")().decode(head, final=len(head) < HEAD_BYTES)
+        codecs.getincrementaldecoder("utf-8")().decode(head, final=len(head) < HEAD_BYTES)
     except UnicodeDecodeError:
         return False
-    return not text.isascii()
+    return True

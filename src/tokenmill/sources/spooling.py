@@ -66,6 +66,8 @@ def _json_lines(records: Iterable[Any]) -> Iterator[bytes]:
     gathered = 0
     for number, record in enumerate(records, 1):
         try:
+            if isinstance(record, bytes | bytearray):
+                raise TypeError("it is bytes, which must be decoded first")
             lines.append(encode(record._asdict() if hasattr(record, "_asdict") else record) + "\n")
         except (TypeError, ValueError, RecursionError) as error:
             raise DataError(

@@ -1,11 +1,12 @@
 """Read a file from its start as UTF-8, through its compression and encoding."""
 
 import codecs
+import io
 import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from gzip import BadGzipFile
+from gzip import BadGzipFile, GzipFile
 from typing import Any, BinaryIO
 
 from tokenmill.errors import DataError
@@ -34,11 +35,19 @@ def _plain(raw: BinaryIO) -> Iterator[bytes]:
 def _gzip(raw: BinaryIO) -> Iterator[bytes]:
     from isal import igzip, isal_zlib
 
+    done = 0
     try:
         with igzip.open(raw) as stream:  # type: ignore[no-untyped-call]
             while block := stream.read1(BLOCK_BYTES):
+                done += len(block)
                 yield block
     except (EOFError, BadGzipFile, zlib.error, isal_zlib.error) as error:  # type: ignore[misc]
+        # isal loses what its last read had decoded, and with it the last good line.
+        raw.seek(0)
+        with suppress(EOFError, BadGzipFile, zlib.error), GzipFile(fileobj=raw) as again:
+            again.seek(done)
+            while block := again.read1(io.DEFAULT_BUFFER_SIZE):
+                yield block
         raise _damaged("gzip", error) from error
 
 

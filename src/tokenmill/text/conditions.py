@@ -86,13 +86,6 @@ class Conditions:
                     found[place] = drop
         return sorted(found.values())
 
-    def failures(self, records: Records) -> list[str | None]:
-        """Return for each record why it is not kept, or None. `drops` also tells errors apart."""
-        found: list[str | None] = [None] * len(records)
-        for drop in self.drops(records):
-            found[drop.record] = drop.detail
-        return found
-
 
 def _judge(condition: _Condition, value: Any, records: Records, place: int) -> Drop | None:
     field, text = condition.field, condition.text
@@ -127,6 +120,10 @@ def _parse(text: str) -> _Condition:
     )
     if any(_NOT_ONE_VALUE.search(word) and not _QUOTED.fullmatch(word) for word in words):
         raise refuse("is not a single test")
+    if re.search(r"\snot$", match["field"]) or (
+        sign in ("=", "==", "!=") and "," in words[0] and not _QUOTED.fullmatch(words[0])
+    ):
+        raise refuse("compares with a list; use in, a != test for each value, or quotes")
     literals = [_literal(word) for word in words]
     if len({kind for kind, _ in literals}) != 1:
         raise refuse("needs values of one type")
