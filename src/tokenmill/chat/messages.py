@@ -21,9 +21,12 @@ ROLES = {
     "observation": "tool",
     "ipython": "tool",
 }
-_REASONING = ("reasoning_content", "thinking", "reasoning")
+REASONING = ("reasoning_content", "thinking", "reasoning")
 _TEXT_PARTS = ("text", "input_text", "output_text")
-_CONSUMED = {"role", "from", "content", "value", "weight", "refusal", "function_call", "tool_calls"}
+_CONSUMED = {
+    *("role", "from", "content", "value", "weight", "train"),
+    *("refusal", "function_call", "tool_calls"),
+}
 
 
 def read_messages(value: Any, field: str) -> tuple[list[Message], list[int]]:
@@ -34,6 +37,7 @@ def read_messages(value: Any, field: str) -> tuple[list[Message], list[int]]:
             raise Refusal(f'"{field}" is not a list of messages')
     messages: list[Message] = []
     trained = []
+    has_calls = False
     for number, given in enumerate(value, 1):
         if not isinstance(given, dict):
             raise Refusal(f'item {number} of "{field}" is not a message with a role')
@@ -45,10 +49,24 @@ def read_messages(value: Any, field: str) -> tuple[list[Message], list[int]]:
                 messages += _read_message(given)
             except Refusal as error:
                 raise Refusal(f"message {number} {error.problem}", error.remedy) from None
-            role = messages[-1]["role"] if given.get("weight") != 0 else None
+            # `train` is Axolotl's word for a weight.
+            role = None if 0 in (given.get("weight"), given.get("train")) else messages[-1]["role"]
+            has_calls |= "tool_calls" in messages[-1]
         if role == "assistant":
             trained.append(len(messages) - 1)
+    if has_calls:
+        _order_results(messages)
     return messages, trained
+
+
+def _order_results(messages: list[Message]) -> None:
+    """Most templates print no ids, so only its position ties a result to its call."""
+    for place, message in enumerate(messages, 1):
+        ids = [str(call.get("id")) for call in message.get("tool_calls", ())]
+        following = messages[place : place + len(ids)]
+        results = {str(m.get("tool_call_id")): m for m in following if m["role"] == "tool"}
+        if len(ids) > 1 and sorted(results) == sorted(ids):
+            messages[place : place + len(ids)] = [results[call] for call in ids]
 
 
 def read_tools(value: Any) -> list[Any] | None:
@@ -98,7 +116,7 @@ def _read_message(given: dict[str, Any]) -> list[Message]:
     if given.get("weight", 1) not in (0, 1):
         raise Refusal(f"has the weight {given['weight']!r}, and a mask holds only 0 or 1")
     message = {"role": role, "content": ""}
-    message |= {k: v for k, v in given.items() if k not in _CONSUMED and k not in _REASONING}
+    message |= {k: v for k, v in given.items() if k not in _CONSUMED and k not in REASONING}
     return _filled(message, given, is_call=spelled == "function_call")
 
 
@@ -110,7 +128,7 @@ def _filled(message: Message, given: dict[str, Any], *, is_call: bool) -> list[M
         calls, content = content, ""
     calls = parsed(calls, "has a tool call that")
     calls = list(calls) if isinstance(calls, list) else [calls]
-    reasoning = next((given[key] for key in _REASONING if given.get(key)), "")
+    reasoning = next((given[key] for key in REASONING if given.get(key)), "")
     if not isinstance(reasoning, str):
         raise Refusal("has reasoning that is not text")
     results: list[Message] = []

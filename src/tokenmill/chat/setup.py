@@ -7,9 +7,10 @@ from typing import Any
 
 from tokenmill.chat.composer import Composer
 from tokenmill.chat.conversation import Conversation, Refusal
+from tokenmill.chat.messages import REASONING
 from tokenmill.chat.shapes import read_example
 from tokenmill.chat.template import ChatTemplate, load_template
-from tokenmill.errors import UsageError
+from tokenmill.errors import UsageError, listing
 from tokenmill.settings import Settings
 from tokenmill.tokenizer import Tokenizer
 
@@ -21,6 +22,8 @@ class ChatSetup:
     """What ends a final answer; None if the template was refused, and the sample needs none."""
     advice: list[str]
     """Warnings for a run that turns out to use the template."""
+    unread: list[str]
+    """Fields of the first records that look like content, and are not packed."""
 
     def record(self) -> dict[str, Any]:
         return self.template.record() | {"stop": self.stop}
@@ -28,6 +31,11 @@ class ChatSetup:
     def warnings(self, counts: Mapping[str, int], settings: Settings) -> list[str]:
         templated, joined = counts.get("templated", 0), counts.get("joined", 0)
         found = list(self.advice) if templated else []
+        if self.unread:
+            found.append(
+                f"The field {listing(self.unread)} is not packed. Reasoning is read from within "
+                "an assistant's message."
+            )
         if templated and joined:
             found.append(
                 f"The dataset mixes two styles: {templated:,} went through the chat template, and "
@@ -62,11 +70,13 @@ def set_up(sample: Sequence[Any], tokenizer: Tokenizer, settings: Settings) -> C
             styles.add(isinstance(example.sides[0], Conversation))
     if settings.eos is not False and (False in styles or settings.kind == "preference"):
         composer.require_eos()
+    unread = [n for n in REASONING if any(isinstance(r, dict) and r.get(n) for r in sample)]
     try:
-        return ChatSetup(template, composer.renderer().markers.stops.final, composer.advice())
+        stop = composer.renderer().markers.stops.final
+        return ChatSetup(template, stop, composer.advice(), unread)
     except (Refusal, UsageError) as error:
         if True not in styles:
-            return ChatSetup(template, None, [])
+            return ChatSetup(template, None, [], unread)
         if isinstance(error, UsageError):
             raise
         raise UsageError(

@@ -15,6 +15,7 @@ from tokenmill.sources.fields import TEXT_NAMES
 _LISTS = ("messages", "conversations", "conversation")
 _ANSWERS = ("completion", "output", "response")
 _SIDES = (("chosen", "rejected"), ("preferred_output", "non_preferred_output"))
+_MEDIA = ("image", "images", "video", "videos", "audio", "audios")
 _SPEAKER = re.compile(r"\n\n(Human|Assistant): ?")
 _HUMAN, _ASSISTANT = "\n\nHuman:", "\n\nAssistant:"
 
@@ -49,6 +50,10 @@ def read_example(record: Any, kind: Kind, *, template_strings: bool) -> Example:
         record = {"messages": record}
     if not isinstance(record, dict):
         raise Refusal("the record is neither an object nor a list of messages")
+    if media := next(filter(record.get, _MEDIA), None):
+        raise Refusal(f'the record has "{media}", and only text is packed', "Remove that field")
+    if record.get("system_prompt") and not record.get("system"):
+        record = record | {"system": record["system_prompt"]}
     # Strings that are joined as they are would have no place for these.
     as_messages = template_strings or any(map(record.get, ("system", "tools", "history")))
     return (_read_pair if kind == "preference" else _read_chat)(record, as_messages)
@@ -56,10 +61,10 @@ def read_example(record: Any, kind: Kind, *, template_strings: bool) -> Example:
 
 def _read_chat(record: dict[str, Any], as_messages: bool) -> Example:
     verdict = "kto_tag" if "kto_tag" in record or "completion" not in record else "label"
-    if str(record.get(verdict)).lower() == "false":
+    if (judged := str(record.get(verdict)).lower()) in ("false", "0", "0.0"):
         raise Refusal(
             f'"{verdict}" marks this answer as a bad one, and a chat teaches its answers',
-            f'Add --keep "{verdict}==true"',
+            f'Add --keep "{verdict}=={"true" if judged == "false" else 1}"',
         )
     if field := _first(record, _LISTS):
         return _example(record, [read_messages(record[field], field)])
@@ -156,7 +161,13 @@ def _prompt(record: dict[str, Any]) -> Any:
         return record.get("input")
     more = record.get("input") or record.get("context")
     if field != "instruction" or not more:
-        return record[field]
+        prompt = record[field]
+        if isinstance(prompt, str) and isinstance(more, str) and more.strip() not in prompt:
+            raise Refusal(
+                f'the record has "{field}" and also an input or context, which would be lost',
+                f'Rename "{field}" to "instruction" to join them, or remove the other',
+            )
+        return prompt
     if not isinstance(record[field], str) or not isinstance(more, str):
         raise Refusal("the instruction or its input is not text")
     return f"{record[field]}\n{more}" if record[field] else more
@@ -169,6 +180,8 @@ def _prompt_messages(prompt: Any) -> list[Message]:
 
 
 def _continued(before: list[Message], answer: Any, field: str) -> tuple[list[Message], list[int]]:
+    if not isinstance(answer, str | dict | list):
+        raise Refusal(f'"{field}" is not text, and not a list of messages')
     if isinstance(answer, str):
         answer = {"role": "assistant", "content": answer}
     messages, trained = read_messages([answer] if isinstance(answer, dict) else answer, field)
