@@ -13,7 +13,7 @@ class Limits:
     page_size: int = 500
     page_tokens: int = 40_000
     """Shared among the documents of a page."""
-    preview_tokens: int = 600
+    preview_tokens: int = 400
     """Of one document on a page of several."""
     document_tokens: int = 100_000
     search_characters: int = 500

@@ -57,7 +57,7 @@ class Shelf:
         def entry(name: str, label: str, origin: str, **more: Any) -> dict[str, Any]:
             return {"name": name, "label": label, "origin": origin, "cached": True} | more
 
-        entries = [entry(name, name, "given") for name in self._given]
+        entries = [entry(name, last_part(name), "given") for name in self._given]
         for snapshot in self._catalog.readable():
             if name := tokenizer_name(snapshot):
                 assert isinstance(snapshot.data, Dataset)

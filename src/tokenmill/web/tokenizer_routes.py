@@ -1,5 +1,6 @@
 """The routes that inspect and compare tokenizers."""
 
+import os
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import asdict
 from functools import partial
@@ -16,6 +17,7 @@ from tokenmill.downloads import cache_folder
 from tokenmill.errors import TokenmillError, UsageError
 from tokenmill.inspector import Translator, flores
 from tokenmill.inspector.metrics import DEFAULT_WINDOW
+from tokenmill.inspector.parallel_text import ParallelText
 from tokenmill.inspector.pieces import describe_pieces
 from tokenmill.inspector.words import DEFAULT_THRESHOLD
 from tokenmill.tokenizer import Tokenizer
@@ -67,6 +69,10 @@ class TokenizerRoutes:
     def __init__(self, site: Site, catalog: Catalog, shelf: Shelf, jobs: Jobs) -> None:
         self._site, self._catalog, self._shelf, self._jobs = site, catalog, shelf, jobs
         self._translator = Translator(endpoint=site.translate_endpoint, model=site.translate_model)
+
+        if site.parallel != flores.NAME:
+            # A mistake in this path, too, should stop the command.
+            ParallelText(os.path.expanduser(site.parallel))
 
     def router(self) -> APIRouter:
         router = APIRouter(prefix="/api")

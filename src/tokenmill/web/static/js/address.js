@@ -1,21 +1,30 @@
 // A view's whole state is in its address, after the "#", which is never sent to the server.
 
 export function query(values) {
-  const pairs = Object.entries(values).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
-  const text = new URLSearchParams(pairs.filter(([, value]) => value !== undefined && value !== null)).toString();
+  const pairs = Object.entries(values).flatMap(([name, value]) =>
+    [value].flat().map((each) => [name, each]),
+  );
+  const text = new URLSearchParams(
+    pairs.filter(([, value]) => value !== undefined && value !== null),
+  ).toString();
   return text && `?${text}`;
 }
 
-export const address = (parts, values = {}) => `#/${parts.map(encodeURIComponent).join("/")}${query(values)}`;
+export const address = (parts, values = {}) =>
+  `#/${parts.map(encodeURIComponent).join("/")}${query(values)}`;
 
-export const datasetAddress = (name, page, values) => address(["datasets", name, page].filter(Boolean), values);
+export const datasetAddress = (name, page, values) =>
+  address(["datasets", name, page].filter(Boolean), values);
 
 export const documentAddress = (name, split, index, values) =>
   address(["datasets", name, "documents", index], { split, ...values });
 
 export function current() {
   const [, path, search] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
-  return { parts: path.split("/").filter(Boolean).map(decodeURIComponent), params: new URLSearchParams(search) };
+  return {
+    parts: path.split("/").filter(Boolean).map(decodeURIComponent),
+    params: new URLSearchParams(search),
+  };
 }
 
 export function go(target) {

@@ -18,14 +18,19 @@ async function request(url, options) {
       body = await response.json();
     } catch (error) {
       if (error.name === "AbortError") throw error;
-      throw new Problem("The server does not answer.", "Check that tokenmill serve is running, then try again.");
+      throw new Problem(
+        "The server does not answer.",
+        "Check that tokenmill serve is running, then try again.",
+      );
     }
-    if (!response.ok) throw new Problem(body.error?.problem ?? `Error ${response.status}.`, body.error?.remedy);
+    if (!response.ok)
+      throw new Problem(body.error?.problem ?? `Error ${response.status}.`, body.error?.remedy);
     if (response.status !== STILL_WORKING) return body;
   }
 }
 
-export const apiAddress = (parts, values = {}) => `api/${parts.map(encodeURIComponent).join("/")}${query(values)}`;
+export const apiAddress = (parts, values = {}) =>
+  `api/${parts.map(encodeURIComponent).join("/")}${query(values)}`;
 
 /** The API for one view. Its requests end when the view does. */
 export const client = (signal) => ({

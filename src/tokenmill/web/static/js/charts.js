@@ -1,5 +1,5 @@
 import { h, named } from "./dom.js";
-import { compact, counted, decimal, whole } from "./format.js";
+import { brief, counted, decimal, whole } from "./format.js";
 
 export function histogram(bins) {
   const top = Math.max(1, ...bins.map((bin) => bin.documents));
@@ -8,9 +8,12 @@ export function histogram(bins) {
     return h(
       "li",
       { title: label, "aria-label": label },
-      h("span.count", documents > 0 && compact(documents)),
+      h("span.count", documents > 0 && brief(documents)),
       h("span.height", { "--share": documents / top }),
-      h("span.edge", low < 1024 ? whole(low) : low < 2 ** 20 ? `${low / 1024}k` : `${low / 2 ** 20}M`),
+      h(
+        "span.edge",
+        low < 1024 ? whole(low) : low < 2 ** 20 ? `${low / 1024}k` : `${low / 2 ** 20}M`,
+      ),
     );
   };
   return h("ol.histogram", { "aria-label": "Documents by length in tokens" }, bins.map(column));
@@ -26,15 +29,33 @@ export function dotPlot(series, rows) {
   const at = (value) => (Math.log2(value) - low) / (high - low);
   const ticks = Array.from({ length: high - low + 1 }, (_, step) => 2 ** (low + step));
   const dots = ({ values }) =>
-    values.map((value, number) => value > 0 && marker(number, { "--at": at(value), title: `${series[number]}: ${decimal(value)}×` }));
+    values.map(
+      (value, number) =>
+        value > 0 &&
+        marker(number, { "--at": at(value), title: `${series[number]}: ${decimal(value)}×` }),
+    );
   return h(
     "figure.dot-plot",
     { "--steps": high - low },
-    h("figcaption", series.map((name, number) => h("span", marker(number), named(name)))),
-    h(".axis", h("span"), h(".track", ticks.map((tick) => h("span", { "--at": at(tick) }, `${tick}×`)))),
+    h(
+      "figcaption",
+      series.map((name, number) => h("span", marker(number), named(name))),
+    ),
+    h(
+      ".axis",
+      h("span"),
+      h(
+        ".track",
+        ticks.map((tick) => h("span", { "--at": at(tick) }, `${tick}×`)),
+      ),
+    ),
     h(
       ".rows",
-      { tabindex: 0, role: "img", "aria-label": "Premium by language. The table below has the figures." },
+      {
+        tabindex: 0,
+        role: "img",
+        "aria-label": "Premium by language. The table below has the figures.",
+      },
       rows.map((row) => h(".row", h("span", named(row.label)), h(".track", dots(row)))),
     ),
   );

@@ -5,11 +5,14 @@ import { whole } from "./format.js";
 
 export const field = (label, control) => h("label.field", h("span", label), control);
 
-export const button = (label, onclick, attributes = {}) => h("button", { type: "button", onclick, ...attributes }, label);
+export const button = (label, onclick, attributes = {}) =>
+  h("button", { type: "button", onclick, ...attributes }, label);
 
 /** `choices` is a list of [value, label]. A value may be anything. */
 export function select(label, choices, value, change) {
-  const options = choices.map(([each, text]) => h("option", { selected: each === value }, oneLine(text)));
+  const options = choices.map(([each, text]) =>
+    h("option", { selected: each === value }, oneLine(text)),
+  );
   const onchange = ({ target }) => change(choices[target.selectedIndex][0]);
   return field(label, h("select", { onchange, "aria-label": label }, options));
 }
@@ -19,8 +22,16 @@ let groups = 0;
 export function segmented(label, choices, value, change) {
   const name = `group-${groups++}`;
   const option = ([each, text]) =>
-    h("label", h("input", { type: "radio", name, checked: each === value, onchange: () => change(each) }), text);
-  return h(".segmented", { role: "radiogroup", "aria-label": label }, Object.entries(choices).map(option));
+    h(
+      "label",
+      h("input", { type: "radio", name, checked: each === value, onchange: () => change(each) }),
+      text,
+    );
+  return h(
+    ".segmented",
+    { role: "radiogroup", "aria-label": label },
+    Object.entries(choices).map(option),
+  );
 }
 
 export function toggle(label, checked, change, title) {
@@ -39,12 +50,29 @@ export function form(selector, submit, ...children) {
 
 export function stepLink(label, rel, target) {
   const shown = rel === "prev" ? `← ${label}` : `${label} →`;
-  return h("a.button", { href: target || null, rel, role: "link", "aria-label": label, "aria-disabled": !target && "true" }, shown);
+  return h(
+    "a.button",
+    {
+      href: target || null,
+      rel,
+      role: "link",
+      "aria-label": label,
+      "aria-disabled": !target && "true",
+    },
+    shown,
+  );
 }
 
 /** `addressOf(page)` gives a page's address, and `go` opens one. */
 export function pager({ page, pages }, addressOf, go) {
-  const input = h("input", { type: "number", min: 1, max: pages, value: page, required: true, "aria-label": "Page" });
+  const input = h("input", {
+    type: "number",
+    min: 1,
+    max: pages,
+    value: page,
+    required: true,
+    "aria-label": "Page",
+  });
   input.style.setProperty("--digits", String(pages).length);
   return h(
     "nav.pager",
@@ -69,7 +97,11 @@ export function copyButton(label, text) {
   return element;
 }
 
-const ORIGINS = { given: "Chosen for this server", dataset: "From the datasets", known: "Well known" };
+const ORIGINS = {
+  given: "Chosen for this server",
+  dataset: "From the datasets",
+  known: "Well known",
+};
 
 /** The chosen tokenizers as chips, and a list from which to add one. */
 export function tokenizerPicker(offered, chosen, limit, change) {
@@ -95,9 +127,17 @@ export function tokenizerPicker(offered, chosen, limit, change) {
       const members = left.filter((each) => each.origin === origin);
       return members.length > 0 && h("optgroup", { label }, members.map(option));
     });
-    const prompt = h("option", { value: "" }, chosen.length < limit ? "+ Add a tokenizer" : `${limit} at most`);
+    const prompt = h(
+      "option",
+      { value: "" },
+      chosen.length < limit ? "+ Add a tokenizer" : `${limit} at most`,
+    );
     const onchange = ({ target }) => set([...chosen, target.value]);
-    fill(element, chosen.map(chip), h("select", { "aria-label": "Add a tokenizer", onchange }, prompt, lists));
+    fill(
+      element,
+      chosen.map(chip),
+      h("select", { "aria-label": "Add a tokenizer", onchange }, prompt, lists),
+    );
   };
   draw();
   return element;
@@ -108,7 +148,8 @@ export const labelOf = (offered, name) => offered.find((each) => each.name === n
 /** The tokenizers that an address names, or else some that work with no download. */
 export function startingTokenizers(offered, params, count) {
   if (params.has("t")) return [...new Set(params.getAll("t").filter(Boolean))];
-  const rank = ({ name, origin }) => (origin === "given" ? 0 : name === "bytes" ? 3 : origin === "known" ? 1 : 2);
+  const rank = ({ name, origin }) =>
+    origin === "given" ? 0 : name === "bytes" ? 3 : origin === "known" ? 1 : 2;
   const ready = offered.filter(({ cached }) => cached).sort((a, b) => rank(a) - rank(b));
   return ready.slice(0, count).map(({ name }) => name);
 }

@@ -17,7 +17,8 @@ export function turnElement({ role, start, spans }, { range, views, ...options }
   return role ? h(".turn", h(".role", named(role)), view.element) : view.element;
 }
 
-export const maskLegend = () => h("span.legend", h("span.trained", "trained"), h("span.untrained", "not trained"));
+export const maskLegend = () =>
+  h("span.legend", h("span.trained", "trained"), h("span.untrained", "not trained"));
 
 export function cardHeader(dataset, { split, index, source }, values, ...figures) {
   const label = dataset.kind === "sample" ? `#${index}` : `${split}:${index}`;
@@ -25,7 +26,11 @@ export function cardHeader(dataset, { split, index, source }, values, ...figures
     "header",
     h("a.index", { href: documentAddress(dataset.name, split, index, values) }, named(label)),
     source.category && h("span.tag", named(source.category)),
-    h("span.source", { title: place(source) }, h("bdi", { dir: "ltr" }, named(place(source)), source.id && [" · ", named(source.id)])),
+    h(
+      "span.source",
+      { title: place(source) },
+      h("bdi", { dir: "ltr" }, named(place(source)), source.id && [" · ", named(source.id)]),
+    ),
     h("span.figures", figures.filter(Boolean).join(" · ")),
   );
 }
@@ -38,7 +43,8 @@ export class Cards {
 
   constructor(api, dataset, options) {
     Object.assign(this, { api, dataset, options });
-    const fetchPieces = dataset.tokenizer && ((id) => api.get(["pieces"], { tokenizer: dataset.tokenizer, id }));
+    const fetchPieces =
+      dataset.tokenizer && ((id) => api.get(["pieces"], { tokenizer: dataset.tokenizer, id }));
     this.pieces = vocabulary({}, fetchPieces);
     if (dataset.kind === "sample") options.view = "text";
   }
@@ -55,29 +61,47 @@ export class Cards {
   show(documents) {
     release(this.element);
     [this.#documents, this.views] = [documents, []];
-    return fill(this.element, documents.map((document) => this.#card(document)));
+    return fill(
+      this.element,
+      documents.map((document) => this.#card(document)),
+    );
   }
 
   #card(document) {
     const { tokens, trained, sections } = document;
     const link = { view: this.options.view === "text" ? null : this.options.view };
-    const sizes = [tokens !== null && counted(tokens, "token"), trained !== null && `${whole(trained)} trained`];
+    const sizes = [
+      tokens !== null && counted(tokens, "token"),
+      trained !== null && `${whole(trained)} trained`,
+    ];
     return h(
       "article.card",
       cardHeader(this.dataset, document, link, ...sizes),
-      h(sections.length > 1 ? ".body.pair" : ".body", sections.map((section) => this.#section(document, section))),
+      h(
+        sections.length > 1 ? ".body.pair" : ".body",
+        sections.map((section) => this.#section(document, section)),
+      ),
     );
   }
 
   #section(document, section) {
     const { name, start, end } = section;
-    const turn = (each) => turnElement(each, { ...this.options, pieces: this.pieces, views: this.views });
+    const turn = (each) =>
+      turnElement(each, { ...this.options, pieces: this.pieces, views: this.views });
     const [turns, footer] = [h("div", section.turns.map(turn)), h(".more")];
     const showMore = async () => {
       fill(footer, "Loading…");
       try {
-        const asked = { split: document.split, start: section.shown_end, limit: MORE_AT_ONCE, version: this.dataset.version };
-        const reply = await this.api.get(["datasets", this.dataset.name, "documents", document.index], asked);
+        const asked = {
+          split: document.split,
+          start: section.shown_end,
+          limit: MORE_AT_ONCE,
+          version: this.dataset.version,
+        };
+        const reply = await this.api.get(
+          ["datasets", this.dataset.name, "documents", document.index],
+          asked,
+        );
         const next = reply.sections.find((each) => each.name === name);
         section.turns.push(...next.turns);
         section.shown_end = next.shown_end;
@@ -89,15 +113,26 @@ export class Cards {
     };
     const offerMore = () => {
       const left = end - section.shown_end;
-      fill(footer, left > 0 && [button("Show more", showMore), `${whole(left)} more ${document.unit}`]);
+      fill(
+        footer,
+        left > 0 && [button("Show more", showMore), `${whole(left)} more ${document.unit}`],
+      );
     };
     offerMore();
-    const whence = documentAddress(this.dataset.name, document.split, document.index, { view: this.options.view, q: this.options.find });
+    const whence = documentAddress(this.dataset.name, document.split, document.index, {
+      view: this.options.view,
+      q: this.options.find,
+    });
     const skipped = section.shown_start - start;
     return h(
       name ? `section.side-${name}` : "section",
       name && h("h3", name, h("span", counted(end - start, "token"))),
-      skipped > 0 && h(".more", h("a.button", { href: whence }, "Start from the beginning"), `${whole(skipped)} earlier ${document.unit}`),
+      skipped > 0 &&
+        h(
+          ".more",
+          h("a.button", { href: whence }, "Start from the beginning"),
+          `${whole(skipped)} earlier ${document.unit}`,
+        ),
       turns,
       footer,
     );

@@ -16,7 +16,8 @@ export function h(selector, ...children) {
 }
 
 export function fill(element, ...children) {
-  const present = (child) => child !== undefined && child !== null && child !== false && child !== "";
+  const present = (child) =>
+    child !== undefined && child !== null && child !== false && child !== "";
   element.replaceChildren(...children.flat(Infinity).filter(present));
   return element;
 }

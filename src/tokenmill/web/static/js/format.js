@@ -5,12 +5,14 @@ const formatter = (options) => {
   const format = new Intl.NumberFormat("en", options);
   return (value) => (value === null || value === undefined ? ABSENT : format.format(value));
 };
-const places = (digits) => formatter({ minimumFractionDigits: digits, maximumFractionDigits: digits });
+const places = (digits) =>
+  formatter({ minimumFractionDigits: digits, maximumFractionDigits: digits });
 
 export const whole = places(0);
 export const decimal = places(2);
 export const precise = places(3);
-export const compact = formatter({ notation: "compact", maximumFractionDigits: 1 });
+export const brief = formatter({ notation: "compact", maximumFractionDigits: 1 });
+export const compact = (value) => (value < 1e6 ? whole : brief)(value);
 const share = formatter({ style: "percent", maximumFractionDigits: 1 });
 
 /** Rounding must not turn a little into none, or nearly all into all. */
@@ -19,7 +21,8 @@ export function percent(value) {
   return value > 0.999 && value < 1 ? ">99.9%" : share(value);
 }
 
-export const counted = (count, noun, plural = `${noun}s`) => `${whole(count)} ${count === 1 ? noun : plural}`;
+export const counted = (count, noun, plural = `${noun}s`) =>
+  `${whole(count)} ${count === 1 ? noun : plural}`;
 
 export function bytes(size) {
   const units = ["B", "kB", "MB", "GB", "TB", "PB"];

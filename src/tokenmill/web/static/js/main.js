@@ -23,6 +23,8 @@ const PATIENCE_MS = 200;
 const main = document.querySelector("main");
 const scrolls = new Map();
 let site, visit;
+// Back returns to where the page was scrolled; a link opens at the top.
+let wentBack = true;
 
 function pageOf([first, name, part]) {
   if (first === undefined) return home;
@@ -30,13 +32,19 @@ function pageOf([first, name, part]) {
     return (context) => datasetFrame(context, name, part, DATASET_PAGES.get(part) ?? overview);
   }
   if (PAGES.has(first)) return PAGES.get(first);
-  throw new Problem("There is no such page.", "Check the address, or start again from the home page.");
+  throw new Problem(
+    "There is no such page.",
+    "Check the address, or start again from the home page.",
+  );
 }
 
 async function show() {
   visit?.abort();
   const { signal } = (visit = new AbortController());
-  const [api, focused] = [client(signal), main.contains(document.activeElement) && document.activeElement.ariaLabel];
+  const [api, focused] = [
+    client(signal),
+    main.contains(document.activeElement) && document.activeElement.ariaLabel,
+  ];
   const place = (content) => {
     if (signal.aborted) return;
     release(main);
@@ -61,17 +69,17 @@ async function show() {
   // The keyboard stays on the control that was used, so that it can be used again.
   const again = focused && main.querySelector(`[aria-label="${CSS.escape(focused)}"]`);
   (again || main.querySelector("[data-focus]") || main).focus({ preventScroll: true });
-  scrollTo(0, wentBack ? (scrolls.get(location.hash) ?? 0) : 0);
+  if (again?.tagName !== "SELECT") scrollTo(0, wentBack ? (scrolls.get(location.hash) ?? 0) : 0);
   wentBack = true;
 }
 
-let wentBack = true;
 history.scrollRestoration = "manual";
 addEventListener("scroll", () => scrolls.set(location.hash, scrollY), { passive: true });
 addEventListener("click", ({ target }) => target.closest("a[href^='#']") && (wentBack = false));
 addEventListener("hashchange", show);
 addEventListener("keydown", (event) => {
-  if (event.defaultPrevented || event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  if (event.defaultPrevented || event.altKey || event.ctrlKey || event.metaKey || event.shiftKey)
+    return;
   if (event.target.closest("input, textarea, select, .table")) return;
   const rel = { ArrowLeft: "prev", ArrowRight: "next" }[event.key];
   if (rel) main.querySelector(`a[rel=${rel}][href]`)?.click();

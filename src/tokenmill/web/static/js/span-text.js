@@ -16,7 +16,8 @@ function wrapped(tag, className, text) {
 
 function append(parent, text, whitespace) {
   text.split(whitespace ? NEEDS_MARK_OR_SPACE : NEEDS_MARK).forEach((part, at) => {
-    if (at % 2) parent.append(wrapped("i", BLANKS[part] ?? "control", part in BLANKS ? part : escaped(part)));
+    if (at % 2)
+      parent.append(wrapped("i", BLANKS[part] ?? "control", part in BLANKS ? part : escaped(part)));
     else if (part) parent.append(part);
   });
 }
@@ -39,7 +40,11 @@ export function writeText(parent, text, whitespace, hits) {
 
 export function occurrences(text, wanted) {
   const found = [];
-  for (let at = wanted ? text.indexOf(wanted) : -1; at >= 0; at = text.indexOf(wanted, at + wanted.length)) {
+  for (
+    let at = wanted ? text.indexOf(wanted) : -1;
+    at >= 0;
+    at = text.indexOf(wanted, at + wanted.length)
+  ) {
     found.push([at, at + wanted.length]);
   }
   return found;

@@ -13,7 +13,11 @@ export const figures = (heading, key, format = whole, more = {}) => ({
   ...more,
 });
 
-export const names = (heading, key, cell = (row) => named(row[key] ?? "")) => ({ heading, value: (row) => row[key], cell });
+export const names = (heading, key, cell = (row) => named(row[key] ?? "")) => ({
+  heading,
+  value: (row) => row[key],
+  cell,
+});
 
 export const bar = (share) => h("span.bar", { "--share": share, "aria-hidden": "true" });
 
@@ -31,25 +35,51 @@ export function table(label, columns, rows, { order = [], sorted = () => {} } = 
     draw();
   };
   const headings = columns.map(({ heading, isFigure, title }) =>
-    h(isFigure ? "th.figure" : "th", { scope: "col" }, button(heading, () => sort(heading, isFigure), { title })),
+    h(
+      isFigure ? "th.figure" : "th",
+      { scope: "col" },
+      button(heading, () => sort(heading, isFigure), { title }),
+    ),
   );
   const cells = columns.map((column) => {
     const top = column.bar && rows.reduce((most, row) => Math.max(most, column.value(row) ?? 0), 0);
-    const content = (row) => (top ? h(".barred", { "--digits": whole(top).length }, bar((column.value(row) ?? 0) / top), column.cell(row)) : column.cell(row));
+    const content = (row) =>
+      top
+        ? h(
+            ".barred",
+            { "--digits": whole(top).length },
+            bar((column.value(row) ?? 0) / top),
+            column.cell(row),
+          )
+        : column.cell(row);
     return (row) => h(column.isFigure ? "td.figure" : "td", [content(row)]);
   });
   const draw = () => {
     const by = columns.find(({ heading }) => heading === order[0]);
-    const ordered = by ? rows.toSorted((a, b) => compare(by.value(a), by.value(b), order[1])) : rows;
+    const ordered = by
+      ? rows.toSorted((a, b) => compare(by.value(a), by.value(b), order[1]))
+      : rows;
     columns.forEach((column, at) => {
       headings[at].ariaSort = column === by ? (order[1] > 0 ? "ascending" : "descending") : null;
     });
-    fill(body, ordered.slice(0, shown).map((row) => h("tr", cells.map((cell) => cell(row)))));
+    fill(
+      body,
+      ordered.slice(0, shown).map((row) =>
+        h(
+          "tr",
+          cells.map((cell) => cell(row)),
+        ),
+      ),
+    );
     more.hidden = rows.length <= shown;
     more.textContent = `Show more (${whole(rows.length - shown)} left)`;
   };
   draw();
-  return h(".table", h("table", { "aria-label": label }, h("thead", h("tr", headings)), body), more);
+  return h(
+    ".table",
+    h("table", { "aria-label": label }, h("thead", h("tr", headings)), body),
+    more,
+  );
 }
 
 /** What is absent comes last, whichever the direction. */
@@ -61,7 +91,12 @@ function compare(a, b, direction) {
 
 /** Labels with their values. A row with no value is left out. */
 export const facts = (rows, selector = "dl.facts") =>
-  h(selector, rows.filter((row) => row?.[1]).map(([label, value, title]) => h("div", { title }, h("dt", label), h("dd", [value]))));
+  h(
+    selector,
+    rows
+      .filter((row) => row?.[1])
+      .map(([label, value, title]) => h("div", { title }, h("dt", label), h("dd", [value]))),
+  );
 
 export const headline = (rows) => facts(rows, "dl.headline");
 

@@ -32,7 +32,10 @@ export class TokenView {
    * a range of tokens to highlight if that text is absent. `eager` spans are built at once.
    * `onpoint` hears which stretch of the text is pointed at.
    */
-  constructor(spans, { view, pieces, whitespace = false, find, findTokens, eager = 0, onpoint, label = "Tokens" }) {
+  constructor(
+    spans,
+    { view, pieces, whitespace = false, find, findTokens, eager = 0, onpoint, label = "Tokens" },
+  ) {
     Object.assign(this, { spans, view, pieces, whitespace, onpoint });
     const text = spans.texts.join("");
     this.places = new Uint32Array(spans.texts.length + 1);
@@ -68,7 +71,9 @@ export class TokenView {
   #placesOfTokens(start, stop) {
     const { offsets } = this.spans;
     const [low, high] = [Math.max(0, start), Math.min(stop, offsets.at(-1))];
-    return low < high ? [[this.places[firstAbove(offsets, low) - 1], this.places[firstAbove(offsets, high - 1)]]] : [];
+    return low < high
+      ? [[this.places[firstAbove(offsets, low) - 1], this.places[firstAbove(offsets, high - 1)]]]
+      : [];
   }
 
   #cut(text, eager) {
@@ -83,7 +88,9 @@ export class TokenView {
         (size >= LONG_BLOCK_SPANS && texts[end].startsWith(" "));
       if (!mayEnd) continue;
       const part = text.slice(this.places[start], this.places[end]);
-      const element = h(".block", { "--lines": part.split("\n").length + Math.floor(part.length / 100) });
+      const element = h(".block", {
+        "--lines": part.split("\n").length + Math.floor(part.length / 100),
+      });
       const block = { start, end, element };
       this.#blocks.push(block);
       this.element.append(element);
@@ -104,7 +111,8 @@ export class TokenView {
     const hitsIn = (low, high) => {
       const found = [];
       while (this.hits[next]?.[1] <= low) next++;
-      for (let at = next; this.hits[at]?.[0] < high; at++) found.push(this.hits[at].map((place) => place - low));
+      for (let at = next; this.hits[at]?.[0] < high; at++)
+        found.push(this.hits[at].map((place) => place - low));
       return found;
     };
     for (let at = start; at < end; at++) {
@@ -123,7 +131,8 @@ export class TokenView {
   }
 
   #marksOf(at) {
-    const nameOf = ([name, members]) => (members.has(at) ? name : name === "trained" && "untrained");
+    const nameOf = ([name, members]) =>
+      members.has(at) ? name : name === "trained" && "untrained";
     return this.marks.map(nameOf).filter(Boolean);
   }
 
@@ -131,16 +140,28 @@ export class TokenView {
     const element = document.createElement("span");
     const [text, ids] = [this.spans.texts[at], this.#ids(at)];
     const isDiscarded = !ids.length && this.view !== "text";
-    element.className = ["span", isDiscarded ? "discarded" : `c${at % COLOURS}`, ...this.#marksOf(at)].join(" ");
+    element.className = [
+      "span",
+      isDiscarded ? "discarded" : `c${at % COLOURS}`,
+      ...this.#marksOf(at),
+    ].join(" ");
     element.spanNumber = at;
     const piece = (id) => oneLine(this.pieces.get(id)?.piece ?? id);
     if (this.view === "raw" || this.view === "ids") {
-      for (const id of ids) element.append(h(hits.length ? "mark.chip" : "b.chip", this.view === "raw" ? piece(id) : String(id)));
+      for (const id of ids)
+        element.append(
+          h(hits.length ? "mark.chip" : "b.chip", this.view === "raw" ? piece(id) : String(id)),
+        );
       if (text.endsWith("\n")) element.append("\n");
       return element;
     }
     // BOS and EOS stand for no text.
-    writeText(element, text || ids.map(piece).join(""), this.whitespace && this.view === "tokens", hits);
+    writeText(
+      element,
+      text || ids.map(piece).join(""),
+      this.whitespace && this.view === "tokens",
+      hits,
+    );
     if (ids.length > 1) {
       element.classList.add("several");
       element.style.setProperty("--ticks", Math.min(ids.length, MAX_TICKS));
@@ -150,15 +171,32 @@ export class TokenView {
 
   #listen(label) {
     const { element } = this;
-    Object.assign(element, { tabIndex: 0, role: "group", ariaLabel: `${label}. The arrow keys move between tokens.` });
+    Object.assign(element, {
+      tabIndex: 0,
+      role: "group",
+      ariaLabel: `${label}. The arrow keys move between tokens.`,
+    });
     element.setAttribute("aria-describedby", "tooltip");
-    element.addEventListener("pointerover", ({ target }) => this.#point(target.closest(".span")?.spanNumber));
-    element.addEventListener("pointerleave", ({ pointerType }) => pointerType === "touch" || this.#point());
+    element.addEventListener("pointerover", ({ target }) =>
+      this.#point(target.closest(".span")?.spanNumber),
+    );
+    element.addEventListener(
+      "pointerleave",
+      ({ pointerType }) => pointerType === "touch" || this.#point(),
+    );
     element.addEventListener("blur", () => this.#point());
-    element.addEventListener("focus", () => element.matches(":focus-visible") && this.#move(Math.max(0, this.#current)));
+    element.addEventListener(
+      "focus",
+      () => element.matches(":focus-visible") && this.#move(Math.max(0, this.#current)),
+    );
     element.addEventListener("keydown", (event) => {
       const last = this.spans.texts.length - 1;
-      const to = { ArrowRight: this.#current + 1, ArrowLeft: this.#current - 1, Home: 0, End: last }[event.key];
+      const to = {
+        ArrowRight: this.#current + 1,
+        ArrowLeft: this.#current - 1,
+        Home: 0,
+        End: last,
+      }[event.key];
       if (event.key === "Escape") this.#point();
       if (to === undefined || event.altKey || event.metaKey) return;
       event.preventDefault();
@@ -203,5 +241,6 @@ function firstAbove(values, value) {
 /** Scroll one column and never the page, which would move the text under the pointer. */
 function revealWithin(scroller, element) {
   const [outer, inner] = [scroller.getBoundingClientRect(), element.getBoundingClientRect()];
-  if (inner.top < outer.top || inner.bottom > outer.bottom) scroller.scrollTop += inner.top - outer.top - outer.height / 2;
+  if (inner.top < outer.top || inner.bottom > outer.bottom)
+    scroller.scrollTop += inner.top - outer.top - outer.height / 2;
 }

@@ -32,7 +32,8 @@ export function vocabulary({ pieces = [], score_meaning: meaning }, fetchPieces)
   return found;
 }
 
-export const scoreHeading = (meaning) => ({ "merge rank": "Merge rank", "log-probability": "Log-probability" })[meaning] ?? "Score";
+export const scoreHeading = (meaning) =>
+  ({ "merge rank": "Merge rank", "log-probability": "Log-probability" })[meaning] ?? "Score";
 
 export const score = (value, meaning) => (meaning === "merge rank" ? whole(value) : precise(value));
 
@@ -46,8 +47,17 @@ export async function showTooltip(anchor, ids, marks, pieces) {
   if (mine !== latest || !anchor.isConnected) return;
   const row = (id) => {
     const piece = pieces.get(id);
-    const cells = piece ? [oneLine(piece.piece), spacedBytes(piece.bytes), piece.score === null ? piece.kind : score(piece.score, pieces.meaning)] : [];
-    return h("tr", [String(id), ...cells].map((cell) => h("td", cell)));
+    const cells = piece
+      ? [
+          oneLine(piece.piece).replaceAll(" ", "␣"),
+          spacedBytes(piece.bytes),
+          piece.score === null ? piece.kind : score(piece.score, pieces.meaning),
+        ]
+      : [];
+    return h(
+      "tr",
+      [String(id), ...cells].map((cell) => h("td", cell)),
+    );
   };
   const remarks = [
     !ids.length && "No token: the tokenizer discards this text.",
@@ -57,7 +67,15 @@ export async function showTooltip(anchor, ids, marks, pieces) {
   const headings = ["Id", "Piece", "Bytes", scoreHeading(pieces.meaning)];
   fill(
     element,
-    ids.length > 0 && h("table", h("tr", headings.map((heading) => h("th", heading))), shown.map(row)),
+    ids.length > 0 &&
+      h(
+        "table",
+        h(
+          "tr",
+          headings.map((heading) => h("th", heading)),
+        ),
+        shown.map(row),
+      ),
     remarks.length > 0 && h("p", remarks.join(" · ")),
   );
   element.hidden = false;
@@ -71,7 +89,13 @@ export function hideTooltip() {
 
 function position(box) {
   const { offsetWidth: width, offsetHeight: height } = element;
-  const left = Math.max(MARGIN, Math.min(box.left, document.documentElement.clientWidth - width - MARGIN));
-  const top = box.bottom + height + 2 * MARGIN < innerHeight ? box.bottom + MARGIN : box.top - height - MARGIN;
+  const left = Math.max(
+    MARGIN,
+    Math.min(box.left, document.documentElement.clientWidth - width - MARGIN),
+  );
+  const top =
+    box.bottom + height + 2 * MARGIN < innerHeight
+      ? box.bottom + MARGIN
+      : box.top - height - MARGIN;
   element.style.translate = `${Math.round(left)}px ${Math.round(Math.max(MARGIN, top))}px`;
 }

@@ -17,9 +17,12 @@ export async function browse(context) {
   const cards = new Cards(api, dataset, { view: oneOf(params.get("view"), Object.keys(VIEWS)) });
   const view = () => (cards.options.view === "text" ? null : cards.options.view);
   const pages = paging(context, "browse", () => ({ split, category, view: view() }));
-  const documents = (page, size) => get("documents", { category: category || null, page, size, version: dataset.version });
+  const documents = (page, size) =>
+    get("documents", { category: category || null, page, size, version: dataset.version });
   const isAbsent = category !== ALL && !listed.categories.some(({ name }) => name === category);
-  const found = isAbsent ? { page: 1, pages: 1, total: 0, documents: [] } : await documents(pages.page, pages.size);
+  const found = isAbsent
+    ? { page: 1, pages: 1, total: 0, documents: [] }
+    : await documents(pages.page, pages.size);
 
   const random = async () => {
     try {
@@ -36,25 +39,55 @@ export async function browse(context) {
     drawPagers();
   };
   drawPagers();
-  const choices = [{ name: ALL, documents: listed.documents }, ...listed.categories, ...(isAbsent ? [{ name: category, documents: 0 }] : [])];
+  const choices = [
+    { name: ALL, documents: listed.documents },
+    ...listed.categories,
+    ...(isAbsent ? [{ name: category, documents: 0 }] : []),
+  ];
   return [
     h(
       ".toolbar",
-      splitControl(dataset, split, (next) => go(pages.to({ split: next, category: category === ALL ? ALL : null }))),
-      select("Category", choices.map(({ name, documents }) => [name, `${name || "All categories"} (${whole(documents)})`]), category, (next) => go(pages.to({ category: next }))),
+      splitControl(dataset, split, (next) =>
+        go(pages.to({ split: next, category: category === ALL ? ALL : null })),
+      ),
+      select(
+        "Category",
+        choices.map(({ name, documents }) => [
+          name,
+          `${name || "All categories"} (${whole(documents)})`,
+        ]),
+        category,
+        (next) => go(pages.to({ category: next })),
+      ),
       pages.sizeControl,
       h("span.spacer"),
       cards.switcher(changeView),
       button("Random document", random, { disabled: !found.total }),
     ),
     listed.too_many && note("There are too many categories to list, so all are shown together."),
-    listed.bad_lines > 0 && h("p.caution", `Left out: ${counted(listed.bad_lines, "line")} with no JSON record of a text. The first is line ${whole(listed.first_bad_line)}.`),
-    dataset.kind !== "sample" && !dataset.tokenizer && note("These shards do not name their tokenizer, so only ids are shown. Start the server with -t to read them."),
+    listed.bad_lines > 0 &&
+      h(
+        "p.caution",
+        `Left out: ${counted(listed.bad_lines, "line")} with no JSON record of a text. The first is line ${whole(listed.first_bad_line)}.`,
+      ),
+    dataset.kind !== "sample" &&
+      !dataset.tokenizer &&
+      note(
+        "These shards do not name their tokenizer, so only ids are shown. Start the server with -t to read them.",
+      ),
     found.total
       ? [
-          h(".results", h("span", counted(found.total, "document"), found.documents.some((each) => each.trained !== null) && maskLegend()), pagers[0]),
+          h(
+            ".results",
+            h(
+              "span",
+              counted(found.total, "document"),
+              found.documents.some((each) => each.trained !== null) && maskLegend(),
+            ),
+            pagers[0],
+          ),
           cards.show(found.documents),
-          found.documents.length > 2 && pagers[1],
+          found.pages > 1 && pagers[1],
         ]
       : empty("No documents here", "Choose another split or category."),
   ];

@@ -6,18 +6,35 @@ import { facts, figures, names, panel, table } from "../table.js";
 
 const SHOWN_WORDS = 12;
 
-const tokenizerColumn = (label) => names("Tokenizer", "tokenizer", (row) => named(label(row.tokenizer)));
+const tokenizerColumn = (label) =>
+  names("Tokenizer", "tokenizer", (row) => named(label(row.tokenizer)));
 
 export function parallelResults({ rows, summary }, label, sorting) {
-  const byLanguage = [...Map.groupBy(rows, (row) => row.language)].map(([code, own]) => ({ code, name: languageName(code), own }));
+  const byLanguage = [...Map.groupBy(rows, (row) => row.language)].map(([code, own]) => ({
+    code,
+    name: languageName(code),
+    own,
+  }));
   const highest = ({ own }) => Math.max(...own.map((row) => row.premium ?? 0));
   const isNamesake = ({ name }) => byLanguage.filter((each) => each.name === name).length > 1;
   const dots = byLanguage
     .toSorted((a, b) => highest(a) - highest(b))
-    .map((each) => ({ label: isNamesake(each) ? `${each.name} (${each.code.split("_").at(-1)})` : each.name, values: each.own.map((row) => row.premium) }));
+    .map((each) => ({
+      label: isNamesake(each) ? `${each.name} (${each.code.split("_").at(-1)})` : each.name,
+      values: each.own.map((row) => row.premium),
+    }));
   const premium = (row) => [
-    row.lossy && h("span.alert", { title: "Lost text makes a premium look lower than it is" }, `loses ${percent(row.lost_share)} `),
-    h(`span.band.${row.cost_band ?? "low"}`, { title: `${counted(row.tokens, "token")}; ${row.cost_band} cost` }, decimal(row.premium)),
+    row.lossy &&
+      h(
+        "span.alert",
+        { title: "Lost text makes a premium look lower than it is" },
+        `loses ${percent(row.lost_share)} `,
+      ),
+    h(
+      `span.band.${row.cost_band ?? "low"}`,
+      { title: `${counted(row.tokens, "token")}; ${row.cost_band} cost` },
+      decimal(row.premium),
+    ),
   ];
   const summaryColumns = [
     tokenizerColumn(label),
@@ -26,21 +43,56 @@ export function parallelResults({ rows, summary }, label, sorting) {
     figures("Highest", "highest_premium", decimal),
     names("In", "costliest_language", (row) => named(languageName(row.costliest_language ?? ""))),
     figures("Gini", "gini", precise, { title: "0 if every language costs the same" }),
-    { heading: "Loses text in", isFigure: true, value: (row) => row.lossy_languages.length, cell: (row) => counted(row.lossy_languages.length, "language") },
+    {
+      heading: "Loses text in",
+      isFigure: true,
+      value: (row) => row.lossy_languages.length,
+      cell: (row) => counted(row.lossy_languages.length, "language"),
+    },
   ];
   const languageColumns = [
-    names("Language", "name", ({ name, code }) => [named(name), name !== code && h("span.kind", " ", named(code))]),
-    { heading: "Byte premium", title: "The part of a premium that is the script's", isFigure: true, value: ({ own }) => own[0].byte_premium, cell: ({ own }) => decimal(own[0].byte_premium) },
-    ...summary.map(({ tokenizer }, at) => ({ heading: label(tokenizer), isFigure: true, value: ({ own }) => own[at].premium, cell: ({ own }) => premium(own[at]) })),
+    names("Language", "name", ({ name, code }) => [
+      named(name),
+      name !== code && h("span.kind", " ", named(code)),
+    ]),
+    {
+      heading: "Byte premium",
+      title: "The part of a premium that is the script's",
+      isFigure: true,
+      value: ({ own }) => own[0].byte_premium,
+      cell: ({ own }) => decimal(own[0].byte_premium),
+    },
+    ...summary.map(({ tokenizer }, at) => ({
+      heading: label(tokenizer),
+      isFigure: true,
+      value: ({ own }) => own[at].premium,
+      cell: ({ own }) => premium(own[at]),
+    })),
   ];
   const bands = { low: "below 1.5", moderate: "below 2.5", high: "below 4", severe: "4 or more" };
   return [
-    panel("Tokenizers", table("Tokenizers", summaryColumns, summary, sorting("sort")), note("Fewer tokens with nothing lost is better. A lower premium may not be: it also rewards being bad at English.")),
-    panel("Tokens, against the same sentences in English", dotPlot(summary.map((row) => label(row.tokenizer)), dots)),
+    panel(
+      "Tokenizers",
+      table("Tokenizers", summaryColumns, summary, sorting("sort")),
+      note(
+        "Fewer tokens with nothing lost is better. A lower premium may not be: it also rewards being bad at English.",
+      ),
+    ),
+    panel(
+      "Tokens, against the same sentences in English",
+      dotPlot(
+        summary.map((row) => label(row.tokenizer)),
+        dots,
+      ),
+    ),
     panel(
       "Premium by language",
       table("Languages", languageColumns, byLanguage, sorting("sort_languages")),
-      h("p.note.row", "Cost bands, a rule of thumb:", Object.entries(bands).map(([band, range]) => h(`span.band.${band}`, `${band}, ${range}`))),
+      h(
+        "p.note.row",
+        "Cost bands, a rule of thumb:",
+        Object.entries(bands).map(([band, range]) => h(`span.band.${band}`, `${band}, ${range}`)),
+      ),
     ),
   ];
 }
@@ -55,13 +107,31 @@ export function corpusResults({ rows, categories, sampled, threshold }, label, s
   ];
   const details = [
     figures("Split characters", "split_share", percent),
-    figures("Round trip", "round_trip_share", percent, { title: "Documents that decode to exactly their text" }),
+    figures("Round trip", "round_trip_share", percent, {
+      title: "Documents that decode to exactly their text",
+    }),
     figures("Vocabulary used", "vocabulary_use", percent),
-    figures("Rényi", "renyi_efficiency", precise, { title: `Rényi efficiency, α = ${first.renyi_alpha}, over each tokenizer's whole vocabulary` }),
+    figures("Rényi", "renyi_efficiency", precise, {
+      title: `Rényi efficiency, α = ${first.renyi_alpha}, over each tokenizer's whole vocabulary`,
+    }),
   ];
   const fragments = ({ tokenizer, fragmented_words: words }) => [
     named(label(tokenizer)),
-    words.length ? h(".listing", words.slice(0, SHOWN_WORDS).map(({ word, tokens, count }) => h("span", { title: counted(count, "time") }, named(word.slice(0, 40)), h("sup", String(tokens))))) : "none",
+    words.length
+      ? h(
+          ".listing",
+          words
+            .slice(0, SHOWN_WORDS)
+            .map(({ word, tokens, count }) =>
+              h(
+                "span",
+                { title: counted(count, "time") },
+                named(word.slice(0, 40)),
+                h("sup", String(tokens)),
+              ),
+            ),
+        )
+      : "none",
   ];
   const measured = `${counted(first.documents, "document")} (${bytes(first.bytes)})`;
   const byCategory = categories.toSorted((a, b) => a.category.localeCompare(b.category));
@@ -69,9 +139,25 @@ export function corpusResults({ rows, categories, sampled, threshold }, label, s
     panel(
       "Tokenizers",
       table("Tokenizers", [tokenizerColumn(label), ...size, ...details], rows, sorting("sort")),
-      note(sampled ? `Measured on a random sample of ${measured}, from about ${bytes(first.estimated_bytes)}.` : `Measured on all ${measured}.`),
+      note(
+        sampled
+          ? `Measured on a random sample of ${measured}, from about ${bytes(first.estimated_bytes)}.`
+          : `Measured on all ${measured}.`,
+      ),
     ),
-    categories.length > 0 && panel("By category", table("Categories", [names("Category", "category"), tokenizerColumn(label), ...size], byCategory, sorting("sort_categories"))),
-    panel(`Words of ${threshold} or more tokens, by the tokens spent on them`, facts(rows.map(fragments))),
+    categories.length > 0 &&
+      panel(
+        "By category",
+        table(
+          "Categories",
+          [names("Category", "category"), tokenizerColumn(label), ...size],
+          byCategory,
+          sorting("sort_categories"),
+        ),
+      ),
+    panel(
+      `Words of ${threshold} or more tokens, by the tokens spent on them`,
+      facts(rows.map(fragments)),
+    ),
   ];
 }

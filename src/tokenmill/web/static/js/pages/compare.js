@@ -8,18 +8,47 @@ import { corpusResults, parallelResults } from "./compare-results.js";
 const SOME_LANGUAGES = "spa deu rus ell tur arb hin tam amh tha zho_Hans jpn kor swh mya";
 
 export async function compare({ api, site, params }) {
-  const [{ tokenizers: offered }, { datasets }] = await Promise.all([api.get(["tokenizers"]), api.get(["datasets"])]);
+  const [{ tokenizers: offered }, { datasets }] = await Promise.all([
+    api.get(["tokenizers"]),
+    api.get(["datasets"]),
+  ]);
   const { parallel } = site;
-  const sources = datasets.filter((each) => each.tokenizer || each.kind === "sample").map(({ name }) => [name, name]);
+  const sources = datasets
+    .filter((each) => each.tokenizer || each.kind === "sample")
+    .map(({ name }) => [name, name]);
   // Until the parallel text is here, a dataset is the choice that needs no download.
-  if (parallel) sources[parallel.cached ? "unshift" : "push"]([null, `Languages: ${parallel.title.split(" (")[0]}`]);
-  const heading = h("header.title", h("div", h("h1", "Compare tokenizers"), h("p", "What the same sentences cost in each language, or what each tokenizer makes of your own data.")));
-  if (!sources.length) return [heading, empty("There is nothing to compare on", "Start the server with a dataset, or with --parallel and a folder of parallel text.")];
+  if (parallel)
+    sources[parallel.cached ? "unshift" : "push"]([
+      null,
+      `Languages: ${parallel.title.split(" (")[0]}`,
+    ]);
+  const heading = h(
+    "header.title",
+    h(
+      "div",
+      h("h1", "Compare tokenizers"),
+      h(
+        "p",
+        "What the same sentences cost in each language, or what each tokenizer makes of your own data.",
+      ),
+    ),
+  );
+  if (!sources.length)
+    return [
+      heading,
+      empty(
+        "There is nothing to compare on",
+        "Start the server with a dataset, or with --parallel and a folder of parallel text.",
+      ),
+    ];
 
   const isAsked = params.has("t");
   let tokenizers = startingTokenizers(offered, params, 3);
   let dataset = isAsked ? params.get("dataset") : sources[0][0];
-  const input = h("input", { placeholder: "all, or codes such as deu hin zho_Hans", spellcheck: "false" });
+  const input = h("input", {
+    placeholder: "all, or codes such as deu hin zho_Hans",
+    spellcheck: "false",
+  });
   input.value = params.get("languages") ?? (!isAsked && parallel?.is_flores ? SOME_LANGUAGES : "");
   const languages = field("Languages", input);
   const download = note("The first comparison downloads FLORES-200 (CC BY-SA 4.0) to the server.");
@@ -30,25 +59,44 @@ export async function compare({ api, site, params }) {
   };
   choose(dataset);
   languages.classList.add("wide");
-  const submit = () => go(address(["compare"], { t: tokenizers.length ? tokenizers : "", dataset, languages: dataset === null ? input.value : null }));
+  const submit = () =>
+    go(
+      address(["compare"], {
+        t: tokenizers.length ? tokenizers : "",
+        dataset,
+        languages: dataset === null ? input.value : null,
+      }),
+    );
   return [
     heading,
     form(
       ".setup",
       submit,
       tokenizerPicker(offered, tokenizers, site.limits.tokenizers, (names) => (tokenizers = names)),
-      h(".toolbar", select("On", sources, dataset, choose), languages, h("button.primary", "Compare")),
+      h(
+        ".toolbar",
+        select("On", sources, dataset, choose),
+        languages,
+        h("button.primary", "Compare"),
+      ),
       download,
     ),
     isAsked && tokenizers.length
-      ? awaited(results(api, params, offered, tokenizers), "Comparing. Many languages or large vocabularies take a while…")
-      : empty("Ready when you are", "Choose some tokenizers and a text to measure them on, then press Compare."),
+      ? awaited(
+          results(api, params, offered, tokenizers),
+          "Comparing. Many languages or large vocabularies take a while…",
+        )
+      : empty(
+          "Ready when you are",
+          "Choose some tokenizers and a text to measure them on, then press Compare.",
+        ),
   ];
 }
 
 function results(api, params, offered, tokenizer) {
   const dataset = params.get("dataset");
-  const language = dataset === null ? (params.get("languages") ?? "").split(/[\s,]+/).filter(Boolean) : [];
+  const language =
+    dataset === null ? (params.get("languages") ?? "").split(/[\s,]+/).filter(Boolean) : [];
   const asked = { tokenizer, dataset, language };
   const label = (name) => labelOf(offered, name);
   /** A table's order is part of the address. */
@@ -63,8 +111,18 @@ function results(api, params, offered, tokenizer) {
   return async () => {
     const found = await api.get(["compare"], asked);
     return [
-      found.failures.map((each) => failure({ ...each, problem: `${label(each.tokenizer)} is left out. ${each.problem}` })),
-      h(".rule", h("h2", named(found.corpus)), h("a.button", { href: apiAddress(["compare"], { ...asked, format: "csv" }), download: true }, "Download CSV")),
+      found.failures.map((each) =>
+        failure({ ...each, problem: `${label(each.tokenizer)} is left out. ${each.problem}` }),
+      ),
+      h(
+        ".rule",
+        h("h2", named(found.corpus)),
+        h(
+          "a.button",
+          { href: apiAddress(["compare"], { ...asked, format: "csv" }), download: true },
+          "Download CSV",
+        ),
+      ),
       found.verdict && h("p.sound", visible(found.verdict)),
       (found.summary ? parallelResults : corpusResults)(found, label, sorting),
     ];

@@ -10,8 +10,15 @@ const DEFAULT_SIZE = 20;
 const SIZES = [10, DEFAULT_SIZE, 50, 100, 200, 500];
 
 export function kindTags({ kind, format, tokenizer_label: label, tokenizer }) {
-  const tags = [KINDS[kind] ?? kind, format, kind !== "sample" && (tokenizer ? label : "no tokenizer")];
-  return h(".tags", tags.filter(Boolean).map((tag) => h("span.tag", named(tag))));
+  const tags = [
+    KINDS[kind] ?? kind,
+    format,
+    kind !== "sample" && (tokenizer ? label : "no tokenizer"),
+  ];
+  return h(
+    ".tags",
+    tags.filter(Boolean).map((tag) => h("span.tag", named(tag))),
+  );
 }
 
 export async function datasetFrame(context, name, part, page) {
@@ -20,12 +27,17 @@ export async function datasetFrame(context, name, part, page) {
   const split = context.params.get("split") ?? (names.includes("train") ? "train" : names[0]);
   const isSample = dataset.kind === "sample";
   if (isSample && !part) location.replace(datasetAddress(name, "browse"));
-  const tab = (label, target, isCurrent) => h("a", { href: datasetAddress(name, target), "aria-current": isCurrent && "page" }, label);
+  const tab = (label, target, isCurrent) =>
+    h("a", { href: datasetAddress(name, target), "aria-current": isCurrent && "page" }, label);
   const drops = Object.values(dataset.dropped ?? {}).reduce((sum, count) => sum + count, 0);
   return [
     h(
       "header.title",
-      h("div", h("h1", named(name)), dataset.description && h("p", { dir: "auto" }, visible(dataset.description))),
+      h(
+        "div",
+        h("h1", named(name)),
+        dataset.description && h("p", { dir: "auto" }, visible(dataset.description)),
+      ),
       kindTags(dataset),
     ),
     h(
@@ -35,7 +47,12 @@ export async function datasetFrame(context, name, part, page) {
         { "aria-label": "Dataset" },
         !isSample && tab("Overview", null, !part),
         tab("Browse", "browse", part === "browse" || part === "documents"),
-        !isSample && tab(["Dropped", h("span.count", whole(drops))], "dropped", part === "dropped"),
+        !isSample &&
+          tab(
+            ["Dropped", !dataset.is_foreign && h("span.count", whole(drops))],
+            "dropped",
+            part === "dropped",
+          ),
       ),
       searchBox(context, dataset),
     ),
@@ -50,10 +67,12 @@ function searchBox({ site, params }, dataset) {
     required: true,
     maxlength: site.limits.search_characters,
     value: params.get("q"),
-    placeholder: dataset.tokenizer || dataset.kind === "sample" ? "Search for a text" : "Search for ids",
+    placeholder:
+      dataset.tokenizer || dataset.kind === "sample" ? "Search for a text" : "Search for ids",
     "aria-label": "Search",
   });
-  const submit = () => go(datasetAddress(dataset.name, "search", { q: input.value, split: params.get("split") }));
+  const submit = () =>
+    go(datasetAddress(dataset.name, "search", { q: input.value, split: params.get("split") }));
   return form(".search", submit, input, h("kbd", { "aria-hidden": "true" }, "/"));
 }
 
@@ -62,8 +81,14 @@ export function paging({ params, site, dataset }, part, values) {
   const size = integer(params, "size", DEFAULT_SIZE, 1, site.limits.page_size);
   const page = integer(params, "page", 1, 1);
   const to = (changes) =>
-    datasetAddress(dataset.name, part, { ...values(), size: size === DEFAULT_SIZE ? null : size, ...changes });
-  const sizes = [...new Set([...SIZES, size])].sort((a, b) => a - b).map((each) => [each, String(each)]);
+    datasetAddress(dataset.name, part, {
+      ...values(),
+      size: size === DEFAULT_SIZE ? null : size,
+      ...changes,
+    });
+  const sizes = [...new Set([...SIZES, size])]
+    .sort((a, b) => a - b)
+    .map((each) => [each, String(each)]);
   // The first item of this page stays on the screen.
   const resize = (next) => go(to({ size: next, page: Math.floor(((page - 1) * size) / next) + 1 }));
   return {
@@ -76,6 +101,12 @@ export function paging({ params, site, dataset }, part, values) {
 }
 
 export function splitControl(dataset, value, change, { withAll = false } = {}) {
-  const choices = dataset.splits.map(({ name, documents }) => [name, `${name} (${whole(documents)})`]);
-  return choices.length > 1 && select("Split", withAll ? [[null, "All splits"], ...choices] : choices, value, change);
+  const choices = dataset.splits.map(({ name, documents }) => [
+    name,
+    `${name} (${whole(documents)})`,
+  ]);
+  return (
+    choices.length > 1 &&
+    select("Split", withAll ? [[null, "All splits"], ...choices] : choices, value, change)
+  );
 }

@@ -8,16 +8,39 @@ import { paging } from "./dataset.js";
 export async function dropped(context) {
   const { api, dataset, params } = context;
   const reasons = Object.entries(dataset.dropped);
-  if (dataset.is_foreign) return empty("Not recorded", "Another tool wrote these shards, and kept no list of what it left out.");
-  if (!reasons.length) return empty("Nothing was dropped", "Every record that was read is in the dataset.");
+  if (dataset.is_foreign)
+    return empty(
+      "Not recorded",
+      "Another tool wrote these shards, and kept no list of what it left out.",
+    );
+  if (!reasons.length)
+    return empty("Nothing was dropped", "Every record that was read is in the dataset.");
   const reason = params.get("reason");
   const pages = paging(context, "dropped", () => ({ reason }));
-  const found = await api.get(["datasets", dataset.name, "dropped"], { reason, page: pages.page, size: pages.size });
-  const choices = [[null, "All reasons"], ...reasons.map(([name, count]) => [name, `${words(name)} (${whole(count)})`])];
+  const found = await api.get(["datasets", dataset.name, "dropped"], {
+    reason,
+    page: pages.page,
+    size: pages.size,
+  });
+  const choices = [
+    [null, "All reasons"],
+    ...reasons.map(([name, count]) => [name, `${words(name)} (${whole(count)})`]),
+  ];
   return [
-    h(".toolbar", select("Reason", choices, reason, (next) => go(pages.to({ reason: next }))), pages.sizeControl),
+    h(
+      ".toolbar",
+      select("Reason", choices, reason, (next) => go(pages.to({ reason: next }))),
+      pages.sizeControl,
+    ),
     found.records.length
-      ? [h(".results", h("span", `${whole(found.total)} dropped; the start of each is kept`), pages.pager(found)), h(".cards", found.records.map(card))]
+      ? [
+          h(
+            ".results",
+            h("span", `${whole(found.total)} dropped; the start of each is kept`),
+            pages.pager(found),
+          ),
+          h(".cards", found.records.map(card)),
+        ]
       : empty("Nothing was dropped for this reason", "Choose another."),
   ];
 }
@@ -25,7 +48,11 @@ export async function dropped(context) {
 function card({ reason, source, excerpt, detail, survivor }) {
   return h(
     "article.card",
-    h("header", h("span.tag", named(words(reason))), h("span.source", { title: place(source) }, h("bdi", { dir: "ltr" }, named(place(source))))),
+    h(
+      "header",
+      h("span.tag", named(words(reason))),
+      h("span.source", { title: place(source) }, h("bdi", { dir: "ltr" }, named(place(source)))),
+    ),
     h(
       ".body",
       excerpt ? h("p.excerpt", visible(excerpt)) : note("No text."),

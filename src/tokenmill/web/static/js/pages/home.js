@@ -7,18 +7,25 @@ import { kindTags } from "./dataset.js";
 
 // An ornament, and not any tokenizer's work.
 const MOTTO = ["See", " what", " the", " model", " sees", "."];
-const ABOUT = "Cut a text into tokens as you type, weigh tokenizers against each other, and read a dataset exactly as it will be trained on.";
+const ABOUT =
+  "Cut a text into tokens as you type, weigh tokenizers against each other, and read a dataset exactly as it will be trained on.";
 
 export async function home({ api, site }) {
   const { datasets } = await api.get(["datasets"]);
   const heading =
-    site.title === "tokenmill" ? MOTTO.map((word, at) => h(`span.c${at % 4}`, word)) : named(site.title);
+    site.title === "tokenmill"
+      ? MOTTO.map((word, at) => h(`span.c${at % 4}`, word))
+      : named(site.title);
   return [
     h(
       ".hero",
       h("h1", heading),
       h("p", { dir: "auto" }, visible(site.description ?? ABOUT)),
-      h(".row", h("a.button.primary", { href: address(["inspect"]) }, "Inspect a text"), h("a.button", { href: address(["compare"]) }, "Compare tokenizers")),
+      h(
+        ".row",
+        h("a.button.primary", { href: address(["inspect"]) }, "Inspect a text"),
+        h("a.button", { href: address(["compare"]) }, "Compare tokenizers"),
+      ),
     ),
     h("h2.rule", "Datasets"),
     datasets.length
@@ -35,12 +42,21 @@ function card(dataset) {
   const { name, description, error } = dataset;
   if (error) return h("article.dataset", h("h3", named(name)), failure(error));
   const isSample = dataset.kind === "sample";
-  const sizes = isSample ? [] : [["Tokens", compact(dataset.tokens)], ["Documents", compact(dataset.documents)]];
+  const sizes = isSample
+    ? []
+    : [
+        ["Tokens", compact(dataset.tokens)],
+        ["Documents", compact(dataset.documents)],
+      ];
   return h(
     "a.dataset",
     { href: datasetAddress(name, isSample && "browse") },
     h("h3", named(name)),
-    h("p", { dir: "auto" }, visible(description ?? (isSample ? "Decoded documents, by category." : ""))),
+    h(
+      "p",
+      { dir: "auto" },
+      visible(description ?? (isSample ? "Decoded documents, by category." : "")),
+    ),
     headline([...sizes, ["On disk", dataset.bytes > 0 && bytes(dataset.bytes)]]),
     kindTags(dataset),
   );

@@ -21,64 +21,142 @@ export const columnHeader = (label, ...rest) => h("header", h("h2", named(label)
 export function column(result, label, state, { isBest, views, onpoint }) {
   const turns = result.sections?.[0].turns ?? [{ spans: result.spans }];
   const ids = () => turns.flatMap((turn) => turn.spans.ids);
-  const options = { view: state.view, whitespace: state.whitespace, pieces: vocabulary(result), eager: EAGER_SPANS, label, views, onpoint };
+  const options = {
+    view: state.view,
+    whitespace: state.whitespace,
+    pieces: vocabulary(result),
+    eager: EAGER_SPANS,
+    label,
+    views,
+    onpoint,
+  };
   const summary = result.sections ? chatSummary : result.metrics ? textSummary : decodedSummary;
   const [top, rest] = summary(result, state);
   return h(
     "section.column",
     { "aria-label": label },
-    columnHeader(label, isBest && h("span.best", "best"), h("span.about", `${result.family} · ${counted(result.vocab_size, "id")}`)),
+    columnHeader(
+      label,
+      isBest && h("span.best", "best"),
+      h("span.about", `${result.family} · ${counted(result.vocab_size, "id")}`),
+    ),
     top,
-    h(".scroller", turns.map((turn) => turnElement(turn, options))),
-    h("footer", rest, h(".row", copyButton("Copy ids", () => JSON.stringify(ids())), result.sections && maskLegend())),
+    h(
+      ".scroller",
+      turns.map((turn) => turnElement(turn, options)),
+    ),
+    h(
+      "footer",
+      rest,
+      h(
+        ".row",
+        copyButton("Copy ids", () => JSON.stringify(ids())),
+        result.sections && maskLegend(),
+      ),
+    ),
     state.scores && scores(result),
   );
 }
 
 function textSummary({ metrics, english, round_trip: trip, fragmented_words: fragments }, state) {
-  const listing = (items, show) => h(".listing", items.slice(0, LISTED).map(show), items.length > LISTED && h("span", `and ${whole(items.length - LISTED)} more`));
+  const listing = (items, show) =>
+    h(
+      ".listing",
+      items.slice(0, LISTED).map(show),
+      items.length > LISTED && h("span", `and ${whole(items.length - LISTED)} more`),
+    );
   const quoted = (text) => h("code", named(text.slice(0, 60).replaceAll(" ", "·") || "nothing"));
   const changed = ({ before, after }) => h("span", quoted(before), " → ", quoted(after));
   const lost = metrics.unknown_tokens > 0;
   return [
     headline([
       ["Tokens", whole(metrics.tokens)],
-      ["Per word", decimal(metrics.tokens_per_word), "Absent for scripts that put no spaces between words"],
+      [
+        "Per word",
+        decimal(metrics.tokens_per_word),
+        "Absent for scripts that put no spaces between words",
+      ],
       ["Bytes / token", decimal(metrics.bytes_per_token)],
-      english && ["Premium", english.premium && `${decimal(english.premium)}×`, "Tokens, against those of the English text"],
+      english && [
+        "Premium",
+        english.premium && `${decimal(english.premium)}×`,
+        "Tokens, against those of the English text",
+      ],
     ]),
     facts([
       english && [
         "Against English",
         [
-          english.cost_band && h(`span.band.${english.cost_band}`, { title: "A rule of thumb" }, `${english.cost_band} cost`),
+          english.cost_band &&
+            h(
+              `span.band.${english.cost_band}`,
+              { title: "A rule of thumb" },
+              `${english.cost_band} cost`,
+            ),
           ` ${counted(english.english_tokens, "token")} in English · efficiency ${percent(english.efficiency)} · byte premium ${decimal(english.byte_premium)}`,
           lost && ". Too low, since text is lost.",
         ],
       ],
-      ["Round trip", trip.exact ? "exact" : [h("span.alert", "changed"), listing(trip.changes, changed)]],
-      ["Unknown", lost ? h("span.alert", `${counted(metrics.unknown_tokens, "token")}, losing ${counted(metrics.lost_characters, "character")}`) : "none"],
-      ["Split characters", metrics.split_characters ? `${whole(metrics.split_characters)} (${percent(metrics.split_share)})` : "none", "Characters that are spread over several tokens"],
-      ["Fragmented", fragments.length ? listing(fragments, ({ word, tokens }) => h("span", named(word.slice(0, 40)), h("sup", String(tokens)))) : `no word of ${state.threshold} or more tokens`],
-      ["Context", `${percent(metrics.context_use)} of ${whole(state.window)} · ${decimal(metrics.characters_per_token)} characters a token`],
+      [
+        "Round trip",
+        trip.exact
+          ? "exact"
+          : h(".listing", h("span.alert", "changed"), listing(trip.changes, changed)),
+      ],
+      [
+        "Unknown",
+        lost
+          ? h(
+              "span.alert",
+              `${counted(metrics.unknown_tokens, "token")}, losing ${counted(metrics.lost_characters, "character")}`,
+            )
+          : "none",
+      ],
+      [
+        "Split characters",
+        metrics.split_characters
+          ? `${whole(metrics.split_characters)} (${percent(metrics.split_share)})`
+          : "none",
+        "Characters that are spread over several tokens",
+      ],
+      [
+        "Fragmented",
+        fragments.length
+          ? listing(fragments, ({ word, tokens }) =>
+              h("span", named(word.slice(0, 40)), h("sup", String(tokens))),
+            )
+          : `no word of ${state.threshold} or more tokens`,
+      ],
+      ["Context", `${percent(metrics.context_use)} of ${whole(state.window)}`],
+      ["Characters / token", decimal(metrics.characters_per_token)],
     ]),
   ];
 }
 
 function chatSummary({ tokens, trained, template }) {
   return [
-    headline([["Tokens", whole(tokens)], ["Trained", whole(trained)], ["Share", percent(trained / tokens)]]),
-    template === "plain" && note("This tokenizer has no chat template, so tokenmill's plain one is used."),
+    headline([
+      ["Tokens", whole(tokens)],
+      ["Trained", whole(trained)],
+      ["Share", percent(trained / tokens)],
+    ]),
+    template === "plain" &&
+      note("This tokenizer has no chat template, so tokenmill's plain one is used."),
   ];
 }
 
 function decodedSummary({ spans, text }) {
-  return [headline([["Tokens", whole(spans.ids.length)]]), facts([["Text", h("p.excerpt", visible(text))]])];
+  return [
+    headline([["Tokens", whole(spans.ids.length)]]),
+    facts([["Text", h("p.excerpt", visible(text))]]),
+  ];
 }
 
 function scores({ pieces, score_meaning: meaning }) {
   const columns = [
-    names("Piece", "piece", (row) => h("code", { title: spacedBytes(row.bytes) }, oneLine(row.piece))),
+    names("Piece", "piece", (row) =>
+      h("code", { title: spacedBytes(row.bytes) }, oneLine(row.piece).replaceAll(" ", "␣")),
+    ),
     figures("Id", "id", String),
     figures("Count", "count"),
     figures(scoreHeading(meaning), "score", (value) => score(value, meaning)),

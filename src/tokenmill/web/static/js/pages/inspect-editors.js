@@ -10,15 +10,29 @@ import { TRAIN_ON } from "./inspect-state.js";
 const ROLES = ["system", "user", "assistant", "tool"];
 
 function textArea(label, value, change, attributes = {}) {
-  const area = h("textarea", { "aria-label": label, dir: "auto", spellcheck: "false", oninput: () => change(area.value), ...attributes });
+  const area = h("textarea", {
+    "aria-label": label,
+    dir: "auto",
+    spellcheck: "false",
+    oninput: () => change(area.value),
+    ...attributes,
+  });
   area.value = value;
   return area;
 }
 
 export function textEditor(context, state, change) {
-  const area = textArea("Text", state.text, (text) => change({ text }), { rows: 4, "data-focus": true, placeholder: "Type or paste a text" });
+  const area = textArea("Text", state.text, (text) => change({ text }), {
+    rows: 3,
+    "data-focus": true,
+    placeholder: "Type or paste a text",
+  });
   const status = h("div");
-  const chooser = h("input", { type: "file", hidden: true, onchange: () => chooser.files[0] && open(chooser.files[0]) });
+  const chooser = h("input", {
+    type: "file",
+    hidden: true,
+    onchange: () => chooser.files[0] && open(chooser.files[0]),
+  });
   const open = async (file) => {
     try {
       const text = await readFile(file, context.site.limits.text_characters);
@@ -36,23 +50,40 @@ export function textEditor(context, state, change) {
 }
 
 async function readFile(file, limit) {
-  if (file.size > 4 * limit) throw new Problem(`${file.name} is longer than the ${whole(limit)} characters that can be inspected here.`, "Open an excerpt.");
+  if (file.size > 4 * limit)
+    throw new Problem(
+      `${file.name} is longer than the ${whole(limit)} characters that can be inspected here.`,
+      "Open an excerpt.",
+    );
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(await file.arrayBuffer());
   } catch {
-    throw new Problem(`${file.name} is not UTF-8 text.`, "Save it as UTF-8, or use tokenmill inspect --encoding.");
+    throw new Problem(
+      `${file.name} is not UTF-8 text.`,
+      "Save it as UTF-8, or use tokenmill inspect --encoding.",
+    );
   }
 }
 
 function englishEditor({ api, site }, state, change) {
   const { state: readiness, endpoint, key } = site.translation;
   const status = h("div");
-  const credit = () => fill(status, state.translator && note(`Machine-translated by ${visible(state.translator)}. Read it before you trust the premium.`));
+  const credit = () =>
+    fill(
+      status,
+      state.translator &&
+        note(
+          `Machine-translated by ${visible(state.translator)}. Read it before you trust the premium.`,
+        ),
+    );
   const set = (english, translator) => {
     change({ english, translator });
     credit();
   };
-  const area = textArea("The same text in English", state.english, (english) => set(english, ""), { rows: 2, placeholder: "The same text in English" });
+  const area = textArea("The same text in English", state.english, (english) => set(english, ""), {
+    rows: 1,
+    placeholder: "The same text in English",
+  });
   const translate = async () => {
     action.disabled = true;
     fill(status, loading("Translating…"));
@@ -71,12 +102,33 @@ function englishEditor({ api, site }, state, change) {
     "no key": `To translate, start the server with ${key} set, or with --translate-endpoint.`,
     off: "Translation is off on a server that others can reach. Paste the English instead.",
   };
+  const language = h("input", {
+    value: state.language,
+    maxlength: 40,
+    size: 8,
+    placeholder: "detect",
+    oninput: () => change({ language: language.value }),
+  });
   credit();
-  return h("details.english", { open: Boolean(state.english) }, h("summary", "Compare with English"), h(".editor", area), h(".row", action, note(advice[readiness])), status);
+  return h(
+    "details.english",
+    { open: Boolean(state.english || state.language) },
+    h("summary", "Compare with English"),
+    h(".editor", area),
+    h(".row", field("The text's language", language), action, note(advice[readiness])),
+    status,
+  );
 }
 
 export function idsEditor(context, state, change) {
-  return h(".editor", textArea("Ids", state.ids, (ids) => change({ ids }), { rows: 3, "data-focus": true, placeholder: "Ids, such as 15496, 995" }));
+  return h(
+    ".editor",
+    textArea("Ids", state.ids, (ids) => change({ ids }), {
+      rows: 3,
+      "data-focus": true,
+      placeholder: "Ids, such as 15496, 995",
+    }),
+  );
 }
 
 export function chatEditor({ site }, state, change) {
@@ -86,17 +138,27 @@ export function chatEditor({ site }, state, change) {
     draw();
   };
   const row = (message, at) => {
-    const edit = (changes) => change({ messages: state.messages.with(at, { ...state.messages[at], ...changes }) });
+    const edit = (changes) =>
+      change({ messages: state.messages.with(at, { ...state.messages[at], ...changes }) });
     const roles = [...new Set([...ROLES, message.role])].map((role) => [role, role]);
     return h(
       ".message",
       select(`Role ${at + 1}`, roles, message.role, (role) => edit({ role })),
-      textArea(`Message ${at + 1}`, message.content, (content) => edit({ content }), { rows: 1, placeholder: "Write a message" }),
-      button("×", () => set(state.messages.toSpliced(at, 1)), { "aria-label": `Remove message ${at + 1}`, class: "quiet" }),
+      textArea(`Message ${at + 1}`, message.content, (content) => edit({ content }), {
+        rows: 1,
+        placeholder: "Write a message",
+      }),
+      button("×", () => set(state.messages.toSpliced(at, 1)), {
+        "aria-label": `Remove message ${at + 1}`,
+        class: "quiet",
+      }),
     );
   };
   const add = () => {
-    set([...state.messages, { role: state.messages.at(-1)?.role === "user" ? "assistant" : "user", content: "" }]);
+    set([
+      ...state.messages,
+      { role: state.messages.at(-1)?.role === "user" ? "assistant" : "user", content: "" },
+    ]);
     list.lastChild.querySelector("textarea").focus();
   };
   const adder = button("+ Add a message", add);
@@ -105,10 +167,25 @@ export function chatEditor({ site }, state, change) {
     adder.disabled = state.messages.length >= site.limits.chat_messages;
   };
   draw();
-  return [list, h(".row", adder, select("Train on", Object.entries(TRAIN_ON), state.train_on, (value) => change({ train_on: value })))];
+  return [
+    list,
+    h(
+      ".row",
+      adder,
+      select("Train on", Object.entries(TRAIN_ON), state.train_on, (value) =>
+        change({ train_on: value }),
+      ),
+    ),
+  ];
 }
 
 export function numberField(label, value, attributes, change) {
-  const input = h("input", { type: "number", value, required: true, ...attributes, oninput: () => input.checkValidity() && change(input.valueAsNumber) });
+  const input = h("input", {
+    type: "number",
+    value,
+    required: true,
+    ...attributes,
+    oninput: () => input.checkValidity() && change(input.valueAsNumber),
+  });
   return field(label, input);
 }

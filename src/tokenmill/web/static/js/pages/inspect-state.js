@@ -34,9 +34,16 @@ const DEFAULTS = {
 const LONG = ["text", "ids", "messages", "english"];
 
 export function readState(params, offered) {
-  const state = { tokenizers: startingTokenizers(offered, params, offered.some((each) => each.origin === "given") ? 2 : 1) };
+  const state = {
+    tokenizers: startingTokenizers(
+      offered,
+      params,
+      offered.some((each) => each.origin === "given") ? 2 : 1,
+    ),
+  };
   for (const [name, usual] of Object.entries(DEFAULTS)) {
-    state[name] = typeof usual === "boolean" ? params.get(name) === "true" : (params.get(name) ?? usual);
+    state[name] =
+      typeof usual === "boolean" ? params.get(name) === "true" : (params.get(name) ?? usual);
   }
   return Object.assign(state, {
     mode: oneOf(state.mode, Object.keys(MODES)),
@@ -52,7 +59,9 @@ export function readState(params, offered) {
 /** Put the state in the address, and say whether all of it fits there. */
 export function writeState(state) {
   const spelled = (value) => (typeof value === "object" ? JSON.stringify(value) : value);
-  const changed = Object.keys(DEFAULTS).filter((name) => spelled(state[name]) !== spelled(DEFAULTS[name]));
+  const changed = Object.keys(DEFAULTS).filter(
+    (name) => spelled(state[name]) !== spelled(DEFAULTS[name]),
+  );
   const addressOf = (names) => {
     const values = Object.fromEntries(names.map((name) => [name, spelled(state[name])]));
     return address(["inspect"], { t: state.tokenizers.length ? state.tokenizers : "", ...values });
@@ -61,13 +70,20 @@ export function writeState(state) {
   const whole = size <= MAX_ADDRESS && addressOf(changed);
   const fits = Boolean(whole) && whole.length <= MAX_ADDRESS;
   if (fits) remember(whole);
-  else remember(addressOf(changed.filter((name) => !LONG.includes(name))), Object.fromEntries(LONG.map((name) => [name, state[name]])));
+  else
+    remember(
+      addressOf(changed.filter((name) => !LONG.includes(name))),
+      Object.fromEntries(LONG.map((name) => [name, state[name]])),
+    );
   return fits;
 }
 
 function parsedMessages(json) {
   try {
-    return JSON.parse(json).map(({ role, content }) => ({ role: String(role), content: String(content) }));
+    return JSON.parse(json).map(({ role, content }) => ({
+      role: String(role),
+      content: String(content),
+    }));
   } catch {
     return null;
   }

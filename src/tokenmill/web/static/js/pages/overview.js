@@ -16,8 +16,10 @@ export function overview({ api, dataset, params }) {
   const split = params.get("split");
   const statistics = () => api.get(["datasets", name, "statistics"], { split });
   const trained = splits.reduce((sum, each) => sum + (each.trained_tokens ?? 0), 0);
-  const link = (page, key, label = (text) => text) => (row) =>
-    h("a", { href: datasetAddress(name, page, { [key]: row.name }) }, named(label(row.name)));
+  const link =
+    (page, key, label = (text) => text) =>
+    (row) =>
+      h("a", { href: datasetAddress(name, page, { [key]: row.name }) }, named(label(row.name)));
   const drops = Object.entries(dataset.dropped).map(([reason, count]) => ({ name: reason, count }));
   const splitColumns = [
     names("Split", "name", link("browse", "split")),
@@ -25,7 +27,10 @@ export function overview({ api, dataset, params }) {
     figures("Tokens", "tokens", whole, { bar: true }),
     ...(trained ? [figures("Trained", "trained_tokens")] : []),
   ];
-  const dropColumns = [names("Reason", "name", link("dropped", "reason", words)), figures("Count", "count", whole, { bar: true })];
+  const dropColumns = [
+    names("Reason", "name", link("dropped", "reason", words)),
+    figures("Count", "count", whole, { bar: true }),
+  ];
   return [
     headline([
       ["Tokens", compact(dataset.tokens), whole(dataset.tokens)],
@@ -41,11 +46,21 @@ export function overview({ api, dataset, params }) {
         "Dropped",
         drops.length
           ? table("Dropped", dropColumns, drops)
-          : note(dataset.is_foreign ? "Another tool wrote these shards, and kept no record of it." : "Nothing was dropped."),
+          : note(
+              dataset.is_foreign
+                ? "Another tool wrote these shards, and kept no record of it."
+                : "Nothing was dropped.",
+            ),
       ),
     ),
     panel("Check", checkSection(api, dataset)),
-    h(".rule", h("h2", "Contents"), splitControl(dataset, split, (next) => go(datasetAddress(name, null, { split: next })), { withAll: true })),
+    h(
+      ".rule",
+      h("h2", "Contents"),
+      splitControl(dataset, split, (next) => go(datasetAddress(name, null, { split: next })), {
+        withAll: true,
+      }),
+    ),
     awaited(async () => contents(dataset, split, await statistics()), "Counting…"),
     panel("How it was made", making(dataset)),
   ];
@@ -53,34 +68,71 @@ export function overview({ api, dataset, params }) {
 
 function contents(dataset, split, found) {
   const shares = (label, rows, count, cell) => [
-    table(label, [names(label, "name", cell), figures("Documents", "documents"), figures("Tokens", "tokens", whole, { bar: true })], rows),
+    table(
+      label,
+      [
+        names(label, "name", cell),
+        figures("Documents", "documents"),
+        figures("Tokens", "tokens", whole, { bar: true }),
+      ],
+      rows,
+    ),
     count > rows.length && note(`The largest ${rows.length} of ${whole(count)}.`),
   ];
-  const category = (row) => h("a", { href: datasetAddress(dataset.name, "browse", { split, category: row.name }) }, named(row.name));
+  const category = (row) =>
+    h(
+      "a",
+      { href: datasetAddress(dataset.name, "browse", { split, category: row.name }) },
+      named(row.name),
+    );
   const token = ({ id, text, share }) =>
-    h("li", { title: `id ${id}` }, h("code", oneLine(text ?? id).replaceAll(" ", "·")), percent(share));
-  const lengths = dataset.splits.find((each) => each.name === split || dataset.splits.length === 1)?.lengths ?? {};
+    h(
+      "li",
+      { title: `id ${id}` },
+      h("code", oneLine(text ?? id).replaceAll(" ", "·")),
+      percent(share),
+    );
+  const lengths =
+    dataset.splits.find((each) => each.name === split || dataset.splits.length === 1)?.lengths ??
+    {};
   return [
-    found.documents_read < found.documents && note(`Estimated from ${counted(found.documents_read, "document")}, evenly spread.`),
+    found.documents_read < found.documents &&
+      note(`Estimated from ${counted(found.documents_read, "document")}, evenly spread.`),
     h(
       ".panels",
       panel("Categories", shares("Category", found.categories, found.categories_count, category)),
       panel(
         "Documents by length in tokens",
         histogram(found.histogram),
-        "max" in lengths && note(Object.entries(lengths).map(([key, value]) => `${key} ${whole(value)}`).join(" · ")),
+        "max" in lengths &&
+          note(
+            Object.entries(lengths)
+              .map(([key, value]) => `${key} ${whole(value)}`)
+              .join(" · "),
+          ),
       ),
       panel("Sources", shares("File", found.sources, found.sources_count)),
-      panel("Commonest tokens", h("ul.common", found.commonest_tokens.map(token)), note(`Counted in ${counted(found.tokens_read, "token")}.`)),
+      panel(
+        "Commonest tokens",
+        h("ul.common", found.commonest_tokens.map(token)),
+        note(`Counted in ${counted(found.tokens_read, "token")}.`),
+      ),
     ),
   ];
 }
 
 function checkSection(api, dataset) {
   const run = () =>
-    awaited(async () => findings(dataset, await api.get(["datasets", dataset.name, "check"])), "Checking every token. This goes on if you leave the page…");
+    awaited(
+      async () => findings(dataset, await api.get(["datasets", dataset.name, "check"])),
+      "Checking every token. This goes on if you leave the page…",
+    );
   if (dataset.tokens <= CHECKED_AT_ONCE) return run();
-  const offer = h(".row", button("Run the check", () => fill(offer, run())), note("It reads every token, so it takes a while."));
+  const offer = h(
+    ".row",
+    button("Run the check", () => fill(offer, run())),
+    note("It reads every token, so it takes a while."),
+  );
   return offer;
 }
 
@@ -88,16 +140,29 @@ function findings(dataset, report) {
   const example = (text) => {
     const [, split, index] = text.match(/^(.+):(\d+)$/) ?? [];
     const isDocument = dataset.splits.some((each) => each.name === split);
-    return isDocument ? h("a", { href: documentAddress(dataset.name, split, index, { view: "tokens" }) }, named(text)) : named(text);
+    return isDocument
+      ? h(
+          "a",
+          { href: documentAddress(dataset.name, split, index, { view: "tokens" }) },
+          named(text),
+        )
+      : named(text);
   };
   const finding = ({ severity, code, message, remedy, examples }) =>
     h(
       "li",
       h(`span.severity.${severity}`, severity),
-      h("div", h("p", visible(message), " ", h("code", code)), note(visible(remedy)), examples.length > 0 && h("p.examples", "Examples", examples.map(example))),
+      h(
+        "div",
+        h("p", visible(message), " ", h("code", code)),
+        note(visible(remedy)),
+        examples.length > 0 && h("p.examples", "Examples", examples.map(example)),
+      ),
     );
   const read = `${counted(report.documents, "document")} and ${counted(report.tokens, "token")}`;
-  return report.findings.length ? h("ul.findings", report.findings.map(finding)) : h("p.sound", `No fault was found in ${read}.`);
+  return report.findings.length
+    ? h("ul.findings", report.findings.map(finding))
+    : h("p.sound", `No fault was found in ${read}.`);
 }
 
 function making(dataset) {
@@ -105,20 +170,59 @@ function making(dataset) {
   const lines = (texts) => texts.length > 0 && texts.map((text) => h("div", named(text)));
   const option = ([flag, value]) => {
     if (typeof value === "boolean") return h("code", value ? flag : flag.replace("--", "--no-"));
-    return h("code", oneLine(`${flag} ${typeof value === "object" ? JSON.stringify(value) : value}`));
+    return h(
+      "code",
+      oneLine(`${flag} ${typeof value === "object" ? JSON.stringify(value) : value}`),
+    );
   };
-  const special = (role) => vocabulary[`${role}_id`] !== null && `${role.toUpperCase()} ${vocabulary[`${role}_id`]}${vocabulary[`${role}_added`] ? " (added to each document)" : ""}`;
-  const tokenizer = [dataset.tokenizer_label, vocabulary.vocab_size && counted(vocabulary.vocab_size, "id"), special("bos"), special("eos")];
+  const special = (role) =>
+    vocabulary[`${role}_id`] !== null &&
+    `${role.toUpperCase()} ${vocabulary[`${role}_id`]}${vocabulary[`${role}_added`] ? " (added to each document)" : ""}`;
+  const tokenizer = [
+    dataset.tokenizer_label,
+    vocabulary.vocab_size && counted(vocabulary.vocab_size, "id"),
+    special("bos"),
+    special("eos"),
+  ];
   const options = Object.entries(dataset.options).filter(([, value]) => value !== null);
   const others = dataset.inputs_count - SHOWN_INPUTS;
   return facts([
-    ["Inputs", lines([...inputs.slice(0, SHOWN_INPUTS).map((each) => `${each.name} (${bytes(each.bytes)})`), ...(others > 0 ? [`and ${whole(others)} more`] : [])])],
+    [
+      "Inputs",
+      lines([
+        ...inputs.slice(0, SHOWN_INPUTS).map((each) => `${each.name} (${bytes(each.bytes)})`),
+        ...(others > 0 ? [`and ${whole(others)} more`] : []),
+      ]),
+    ],
     ["Options", options.length > 0 && h(".tags", options.map(option))],
     ["Tokenizer", oneLine(tokenizer.filter(Boolean).join(" · "))],
-    ["Template", template && { tokenizer: "the tokenizer's own", option: "given with --template", plain: "plain" }[template.origin]],
-    ["Engine", engine && oneLine(engine.name === engine.reference ? `${engine.name}, the reference` : `${engine.name}, checked against ${engine.reference} on ${percent(Math.min(1, engine.checked_bytes / (engine.encoded_bytes || 1)))} of the text`)],
-    ["Stored as", `${dataset.format}, ${dataset.dtype}, ${counted(dataset.splits.reduce((sum, each) => sum + each.shards, 0), "shard")}`],
-    ["Converted from", converted && lines([`${converted.path} (${converted.format})`, ...converted.changes])],
+    [
+      "Template",
+      template &&
+        { tokenizer: "the tokenizer's own", option: "given with --template", plain: "plain" }[
+          template.origin
+        ],
+    ],
+    [
+      "Engine",
+      engine &&
+        oneLine(
+          engine.name === engine.reference
+            ? `${engine.name}, the reference`
+            : `${engine.name}, checked against ${engine.reference} on ${percent(Math.min(1, engine.checked_bytes / (engine.encoded_bytes || 1)))} of the text`,
+        ),
+    ],
+    [
+      "Stored as",
+      `${dataset.format}, ${dataset.dtype}, ${counted(
+        dataset.splits.reduce((sum, each) => sum + each.shards, 0),
+        "shard",
+      )}`,
+    ],
+    [
+      "Converted from",
+      converted && lines([`${converted.path} (${converted.format})`, ...converted.changes]),
+    ],
     ["Inferred", lines(dataset.inferred)],
     ["Warnings", lines(dataset.warnings)],
     ["Written by", dataset.is_foreign ? "another tool" : oneLine(`tokenmill ${dataset.tokenmill}`)],

@@ -14,28 +14,55 @@ export function search(context) {
   const hit = (each) =>
     h(
       "article.card",
-      cardHeader(dataset, each, { q, at: each.start, to: each.stop }, counted(each.matches, "match", "matches")),
-      h("p.body.excerpt", visible(each.before), h("mark", visible(each.match)), visible(each.after)),
+      cardHeader(
+        dataset,
+        each,
+        { q, at: each.start, to: each.stop },
+        counted(each.matches, "match", "matches"),
+      ),
+      h(
+        "p.body.excerpt",
+        visible(each.before),
+        h("mark", visible(each.match)),
+        visible(each.after),
+      ),
     );
   const results = async () => {
     const found = await api.get(["datasets", dataset.name, "search"], { text: q, split });
     const count = Math.max(1, Math.ceil(found.hits.length / pages.size));
     const page = Math.min(pages.page, count);
-    const listed = found.hits.length < found.documents ? `; the first ${whole(found.hits.length)} are listed` : "";
+    const listed =
+      found.hits.length < found.documents
+        ? `; the first ${whole(found.hits.length)} are listed`
+        : "";
     const timedOut = `The search stopped at its limit of ${site.limits.search_seconds} seconds, having read ${percent(found.share_read)} of the data. tokenmill search has no limit.`;
     return [
       !found.complete && h("p.caution", timedOut),
       found.notes.map((text) => note(visible(text))),
       found.hits.length
         ? [
-            h(".results", h("span", `${counted(found.matches, "match", "matches")} in ${counted(found.documents, "document")}${listed}`), pages.pager({ page, pages: count })),
+            h(
+              ".results",
+              h(
+                "span",
+                `${counted(found.matches, "match", "matches")} in ${counted(found.documents, "document")}${listed}`,
+              ),
+              pages.pager({ page, pages: count }),
+            ),
             h(".cards", found.hits.slice((page - 1) * pages.size, page * pages.size).map(hit)),
           ]
-        : empty("No match", "The search is exact: case, accents and spaces count. Try a shorter text."),
+        : empty(
+            "No match",
+            "The search is exact: case, accents and spaces count. Try a shorter text.",
+          ),
     ];
   };
   return [
-    h(".toolbar", splitControl(dataset, split, (next) => go(pages.to({ split: next })), { withAll: true }), pages.sizeControl),
+    h(
+      ".toolbar",
+      splitControl(dataset, split, (next) => go(pages.to({ split: next })), { withAll: true }),
+      pages.sizeControl,
+    ),
     awaited(results, "Searching…"),
   ];
 }

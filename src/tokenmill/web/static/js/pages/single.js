@@ -12,14 +12,29 @@ const LEAD = 500;
 
 export async function single({ api, dataset, split, parts, params }) {
   const [at, to] = ["at", "to"].map((name) => integer(params, name, null, 0));
-  const found = await api.get(["datasets", dataset.name, "documents", parts[3] ?? 0], { split, start: at > FAR ? at - LEAD : 0 });
+  const found = await api.get(["datasets", dataset.name, "documents", parts[3] ?? 0], {
+    split,
+    start: at > FAR ? at - LEAD : 0,
+  });
   const { index, total } = found;
-  const options = { view: oneOf(params.get("view"), Object.keys(VIEWS)), find: params.get("q"), range: at === null ? null : [at, to] };
+  const options = {
+    view: oneOf(params.get("view"), Object.keys(VIEWS)),
+    find: params.get("q"),
+    range: at === null ? null : [at, to],
+  };
   const cards = new Cards(api, dataset, options);
-  const neighbour = (number) => number >= 0 && number < total && documentAddress(dataset.name, split, number, { view: options.view });
+  const neighbour = (number) =>
+    number >= 0 &&
+    number < total &&
+    documentAddress(dataset.name, split, number, { view: options.view });
   const steps = h("nav.pager", { "aria-label": "Documents" });
   const drawSteps = () =>
-    fill(steps, stepLink("Previous", "prev", neighbour(index - 1)), `${whole(index + 1)} of ${whole(total)}`, stepLink("Next", "next", neighbour(index + 1)));
+    fill(
+      steps,
+      stepLink("Previous", "prev", neighbour(index - 1)),
+      `${whole(index + 1)} of ${whole(total)}`,
+      stepLink("Next", "next", neighbour(index + 1)),
+    );
   const changeView = (view) => {
     remember(documentAddress(dataset.name, split, index, { view, q: options.find, at, to }));
     drawSteps();
@@ -36,7 +51,9 @@ export async function single({ api, dataset, split, parts, params }) {
       h("span.spacer"),
       found.trained !== null && maskLegend(),
       cards.switcher(changeView),
-      button("Random document", () => go(neighbour(Math.floor(Math.random() * total))), { "aria-label": "Random document" }),
+      button("Random document", () => go(neighbour(Math.floor(Math.random() * total))), {
+        "aria-label": "Random document",
+      }),
     ),
     cards.element,
   ];

@@ -1,0 +1,16 @@
+"""What the served datasets hold."""
+
+NOTES = [
+    {"text": f"note {number} of the mill", "category": ["story", "code", None][number % 3]}
+    for number in range(75)
+]
+# Two bytes a letter, so that an odd limit would cut one in two.
+LONG = "a" + "ж" * 15_000 + " needle " + "z\n" * 500
+HOSTILE = "<script>alert(1)</script><img src=x onerror=alert(1)>\x1b[31m\u202e"
+CHAT = {"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}
+PAIR = {"prompt": "2+2=", "chosen": "four", "rejected": "nine"}
+
+
+def text_of(document):
+    turns = (turn for section in document["sections"] for turn in section["turns"])
+    return "".join(text for turn in turns for text in turn["spans"]["texts"])
