@@ -72,7 +72,8 @@ def run(bench: Bench) -> Iterator[Row]:
 
 def _inspecting(page: Page, server: Server, text: str, runs: int) -> Iterator[Row]:
     def show(text: str) -> None:
-        page.get_by_role("textbox", name="Text", exact=True).fill(text)
+        file = {"name": "a.txt", "mimeType": "text/plain", "buffer": text.encode()}
+        page.locator("[type=file]").set_input_files(file)
         page.locator(".summary", has_text=f"{len(text):,} characters").wait_for(timeout=120_000)
 
     page.goto(f"{server.url}#/inspect?t=gpt2&text=")
@@ -99,7 +100,9 @@ def _browsing(page: Page, server: Server, runs: int) -> Iterator[Row]:
         start = f"#/datasets/packed/browse?category={last['name']}&size={size}&view=tokens"
         numbers = sorted({1 + pages * step // (4 * runs) for step in range(4 * runs + 1)})
         times = [page.evaluate(_VISIT, [f"{start}&page={n}", ".card"]) for n in numbers]
-        yield _page_row(f"A page of {size} documents, first to last", times)
+        yield _page_row(f"A page of {size} documents, until the first are shown", times)
+    whole = page.evaluate(_VISIT, [start, f".card:nth-child({min(size, last['documents'])})"])
+    yield Row(f"A page of {size} documents, until the last is there", f"{whole:.0f} ms")
     visits = [
         [f"#/datasets/packed/documents/{n * 7}?view=tokens", ".card"] for n in range(4 * runs)
     ]

@@ -58,6 +58,12 @@ def test_browsing_by_category_and_page(page, expect, server, name, first):
     assert int(re.search(r"note (\d+)", texts.text_content())[1]) % 3 == 2
 
 
+def test_a_large_page_fills_up_in_order(page, expect, server):
+    for query, numbers in {"size=500": range(75), "size=50&page=9": range(50, 75)}.items():
+        page.goto(f"{server.url}#/datasets/notes/browse?category=&{query}")
+        expect(page.locator(".index")).to_have_text([f"train:{number}" for number in numbers])
+
+
 def test_splits_and_the_token_view(page, expect, server):
     page.goto(f"{server.url}#/datasets/notes/browse")
     page.get_by_label("Split").select_option("val (2)")

@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from tokenmill.arrays import Flags, Ids, offsets_of
-from tokenmill.dataset.document import Pair, Source
+from tokenmill.dataset.document import Document, Pair, Source
 from tokenmill.dataset.index import IndexTable
 from tokenmill.dataset.paging import locate
-from tokenmill.dataset.split import Split
+from tokenmill.dataset.split import ShardEntry, Split
 from tokenmill.tokenizer import Tokenizer
 from tokenmill.tokenizer.spans import Spans, spans_of_ids
 
 # How far an excerpt's edge may move so as not to cut a character in two.
 _SLACK_TOKENS = 16
+_NEAR_ROWS = 8
 
 Roles = Sequence[tuple[int, str]]
 """The token at which each turn begins, and its role."""
@@ -61,28 +63,47 @@ def excerpts(
     """
     is_plain = split.manifest.kind == "text" and not split.manifest.masked
     # A table remembers one set of columns, so turns are read through tables of their own.
-    tables: dict[str, IndexTable] = {}
+    tables = cache(IndexTable)
+    for entry, base, rows in _neighbours(split, indexes):
+        low, high = rows[0], rows[-1] + 1
+        if not is_plain:
+            documents, table = (
+                split[base + low : base + high],
+                entry.index and tables(entry.index.path),
+            )
+            for row in rows:
+                yield _of_whole(documents[row - low], _stored_roles(table, row), start, limit)
+            continue
+        offsets, sources = entry.shard.offsets(low, high).tolist(), entry.sources(low, high)
+        for row in rows:
+            first, last = offsets[row - low : row - low + 2]
+            begin = min(first + max(0, start - _SLACK_TOKENS), last)
+            ids = entry.shard.read_tokens(begin, min(last, first + start + limit + _SLACK_TOKENS))
+            cutter, size = _Cutter(tokenizer, ids, None, (), skipped=begin - first), last - first
+            sections = [cutter.section(None, 0, size, start, limit)]
+            yield Excerpt(split.name, base + row, size, None, sources[row - low], sections)
+
+
+def _neighbours(split: Split, indexes: Iterable[int]) -> list[tuple[ShardEntry, int, list[int]]]:
+    """Group rows that lie close in one shard, which then share their reads of its index."""
+    groups: list[tuple[ShardEntry, int, list[int]]] = []
     for index in indexes:
         number, row = locate(split, index)
-        entry, trained = split.entries[number], None
-        if is_plain:
-            first, last = entry.shard.offsets(row, row + 1).tolist()
-            low = min(first + max(0, start - _SLACK_TOKENS), last)
-            ids = entry.shard.read_tokens(low, min(last, first + start + limit + _SLACK_TOKENS))
-            cutter, size = _Cutter(tokenizer, ids, None, (), skipped=low - first), last - first
-            sections = [cutter.section(None, 0, size, start, limit)]
-            [source] = entry.sources(row, row + 1)
+        entry = split.entries[number]
+        if groups and groups[-1][0] is entry and 0 < row - groups[-1][2][-1] <= _NEAR_ROWS:
+            groups[-1][2].append(row)
         else:
-            document = split[index]
-            assert document.source is not None
-            ids, mask, source, size = document.ids, document.mask, document.source, len(document)
-            table = entry.index and tables.setdefault(
-                entry.index.path, IndexTable(entry.index.path)
-            )
-            roles = _stored_roles(table, row) or ([] if document.pair else _roles_of_mask(mask))
-            sections = sections_of(tokenizer, ids, mask, roles, document.pair, start, limit)
-            trained = None if mask is None else int(np.count_nonzero(mask))
-        yield Excerpt(split.name, index, size, trained, source, sections)
+            groups.append((entry, index - row, [row]))
+    return groups
+
+
+def _of_whole(document: Document, roles: Roles, start: int, limit: int) -> Excerpt:
+    assert document.source is not None
+    ids, mask, pair = document.ids, document.mask, document.pair
+    roles = roles or ([] if pair else _roles_of_mask(mask))
+    sections = sections_of(document.tokenizer, ids, mask, roles, pair, start, limit)
+    trained = None if mask is None else int(np.count_nonzero(mask))
+    return Excerpt(document.split, document.index, len(ids), trained, document.source, sections)
 
 
 def sections_of(

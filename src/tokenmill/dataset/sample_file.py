@@ -49,7 +49,7 @@ _decode = msgspec.json.Decoder(_Row).decode
 
 class Block(NamedTuple):
     offset: int
-    index: int
+    row: int
     line: int
 
 
@@ -133,7 +133,7 @@ class SampleFile:
             count, stop = content.count(text), at + len(text)
             matches, documents = matches + count, documents + 1
             if len(hits) < limit:
-                where = {"split": SPLIT, "index": place.index, "start": at, "stop": stop}
+                where = {"split": SPLIT, "index": place.row, "start": at, "stop": stop}
                 before, after = content[max(0, at - context) : at], content[stop : stop + context]
                 words = {"matches": count, "before": before, "match": text, "after": after}
                 hits.append(where | words | {"source": self._source(place, row)})
@@ -167,7 +167,7 @@ class SampleFile:
         spans = Spans([text[low:high]], np.zeros(0, np.int64), np.zeros(2, np.int64), {})
         section = Section(None, 0, len(text), low, high, [Turn(None, low, spans)])
         tokens, source = _whole_number(row.num_tokens), self._source(place, row)
-        return Excerpt(SPLIT, place.index, tokens, None, source, [section], "characters")
+        return Excerpt(SPLIT, place.row, tokens, None, source, [section], "characters")
 
 
 def _parsed(line: bytes) -> _Row | None:

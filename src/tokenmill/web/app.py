@@ -3,6 +3,7 @@
 import mimetypes
 import threading
 from collections.abc import AsyncIterator
+from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -74,10 +75,12 @@ async def _answer(request: Request, error: Exception) -> Response:
 
 def _warm_up(catalog: Catalog, shelf: Shelf, datasets: DatasetRoutes) -> None:
     """Do ahead what the first visitor would wait for. A failure shows when it is asked for."""
-    for snapshot in list(catalog.readable())[:WARMED_DATASETS]:
-        with suppress(StillWorking, TokenmillError, OSError):
-            datasets.categories(snapshot.name)
-            if name := tokenizer_name(snapshot):
-                shelf.choose([name])
-                datasets.statistics(snapshot.name)
-    inspect("The language detector is loaded by its first text.", "bytes")
+    # A server that stops meanwhile refuses or cancels the jobs.
+    with suppress(RuntimeError, CancelledError):
+        inspect("The language detector is loaded by its first text.", "bytes")
+        for snapshot in list(catalog.readable())[:WARMED_DATASETS]:
+            with suppress(StillWorking, TokenmillError, OSError):
+                datasets.categories(snapshot.name)
+                if name := tokenizer_name(snapshot):
+                    shelf.choose([name])
+                    datasets.statistics(snapshot.name)

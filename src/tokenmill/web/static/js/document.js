@@ -67,6 +67,11 @@ export class Cards {
     );
   }
 
+  add(documents) {
+    this.#documents = [...this.#documents, ...documents];
+    this.element.append(...documents.map((document) => this.#card(document)));
+  }
+
   #card(document) {
     const { tokens, trained, sections } = document;
     const link = { view: this.options.view === "text" ? null : this.options.view };

@@ -11,7 +11,7 @@ import { hideTooltip, showTooltip } from "./tooltip.js";
 const [BLOCK_SPANS, LONG_BLOCK_SPANS, MAX_BLOCK_SPANS] = [200, 1200, 1400];
 const COLOURS = 4;
 const MAX_TICKS = 8;
-const NEAR = "800px";
+const NEAR = "400px";
 // These scripts join or stack their letters, which fixed-width fonts do badly.
 const SHAPED = /[\u0590-\u109f\u1780-\u17ff\ufb1d-\ufdff\ufe70-\ufefc]/;
 

@@ -8,6 +8,7 @@ import { paging, splitControl } from "./dataset.js";
 
 // No category is empty, so in an address the empty one can stand for all.
 const ALL = "";
+const MAX_SLICE = 25;
 
 export async function browse(context) {
   const { api, dataset, split, params } = context;
@@ -21,8 +22,8 @@ export async function browse(context) {
     get("documents", { category: category || null, page, size, version: dataset.version });
   const isAbsent = category !== ALL && !listed.categories.some(({ name }) => name === category);
   const found = isAbsent
-    ? { page: 1, pages: 1, total: 0, documents: [] }
-    : await documents(pages.page, pages.size);
+    ? { page: 1, pages: 1, total: 0 }
+    : await loadPage(documents, pages, cards);
 
   const random = async () => {
     try {
@@ -79,16 +80,32 @@ export async function browse(context) {
       ? [
           h(
             ".results",
-            h(
-              "span",
-              counted(found.total, "document"),
-              found.documents.some((each) => each.trained !== null) && maskLegend(),
-            ),
+            h("span", counted(found.total, "document"), found.isMasked && maskLegend()),
             pagers[0],
           ),
-          cards.show(found.documents),
+          cards.element,
           found.pages > 1 && pagers[1],
         ]
       : empty("No documents here", "Choose another split or category."),
   ];
+}
+
+/** Show the first documents of a page at once, and add the rest as they arrive. */
+async function loadPage(documents, { page: wanted, size }, cards) {
+  let slice = Math.min(size, MAX_SLICE);
+  while (size % slice) slice--;
+  const firstOf = (page) => Math.min(((page - 1) * size) / slice + 1, Number.MAX_SAFE_INTEGER);
+  let found = await documents(firstOf(wanted), slice);
+  const pages = Math.max(1, Math.ceil(found.total / size));
+  const page = Math.min(wanted, pages);
+  if (found.page !== firstOf(page)) found = await documents(firstOf(page), slice);
+  cards.show(found.documents);
+  const addRest = async () => {
+    for (let next = found.page + 1; next < firstOf(page + 1) && next <= found.pages; next++) {
+      cards.add((await documents(next, slice)).documents);
+    }
+  };
+  addRest().catch((error) => error.name === "AbortError" || cards.element.append(failure(error)));
+  const isMasked = found.documents.some((each) => each.trained !== null);
+  return { page, pages, total: found.total, isMasked };
 }

@@ -8,7 +8,7 @@ import { note } from "../states.js";
 import { bar, facts, figures, headline, names, table } from "../table.js";
 import { score, scoreHeading, spacedBytes, vocabulary } from "../tooltip.js";
 
-const EAGER_SPANS = 600;
+const EAGER_SPANS = 400;
 const LISTED = 8;
 const SCORES = {
   "log-probability": "Log-probabilities, out of context. The bar is full for the likeliest piece.",

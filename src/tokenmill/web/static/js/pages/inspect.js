@@ -142,6 +142,8 @@ async function ask({ api, site }, state, offered) {
     return {
       advice: empty("Nothing to show yet", "Write something above, and its tokens appear here."),
     };
+  if (mode === "chat" && !input.some(({ role }) => role === "assistant"))
+    return { advice: empty("There is no answer to train on", "Add a message from the assistant.") };
   const limit = site.limits.text_characters;
   // The server counts code points, of which one can be two of a string's units.
   if (input.length > 2 * limit)
