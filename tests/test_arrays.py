@@ -11,10 +11,11 @@ def test_mix_is_splitmix64():
     assert mix(np.zeros(1, np.uint64)).tolist() == [0xE220A8397B1DCDAF]
 
 
-@given(st.lists(st.tuples(st.lists(st.booleans()), st.booleans()), min_size=2))
-def test_keep_rows_equals_arrows_filter(rows):
-    masks = pa.array([mask for mask, _ in rows], pa.large_list(pa.bool_()))
-    table = pa.table({"mask": masks, "row": range(len(rows))}).slice(1)
+@given(st.lists(st.tuples(st.lists(st.booleans()), st.booleans()), min_size=2), st.booleans())
+def test_keep_rows_equals_arrows_filter(rows, are_long):
+    masks = pa.array([mask * 500**are_long for mask, _ in rows], pa.large_list(pa.bool_()))
+    table = pa.table({"mask": masks, "row": range(len(rows))})
+    table = pa.concat_tables([table.slice(1, 2), table.slice(3)])
     wanted = np.array([keep for _, keep in rows[1:]])
     assert keep_rows(table, wanted).equals(table.filter(wanted))
 

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 from tokenmill.arrays import Flags, Ints, offsets_of
 
+# Runs of at least about this many values are quicker to copy one by one than through a mask.
+LONG_RUN = 200
+
 
 def to_arrow(values: NDArray[Any]) -> pa.Array:
     values = np.ascontiguousarray(values)
@@ -54,14 +57,23 @@ def keep_rows(table: pa.Table, wanted: Flags) -> pa.Table:
     columns, selection = [], to_arrow(wanted)
     for column in table.columns:
         if pa.types.is_large_list(column.type) and pa.types.is_primitive(column.type.value_type):
-            values, offsets = from_lists(column)
-            lengths = np.diff(offsets)
-            columns.append(
-                to_lists(values[np.repeat(wanted, lengths)], offsets_of(lengths[wanted]))
-            )
+            columns.append(_keep_lists(column, wanted))
         else:
             columns.append(column.filter(selection))
     return pa.table(columns, schema=table.schema)
+
+
+def _keep_lists(column: pa.ChunkedArray, wanted: Flags) -> pa.Array:
+    kept, start = [], 0
+    for chunk in column.chunks:
+        values, offsets = from_lists(chunk)
+        own, start = wanted[start : start + len(chunk)], start + len(chunk)
+        edges = offsets[np.flatnonzero(np.diff(own, prepend=False, append=False))]
+        if len(edges) * LONG_RUN > len(values):
+            kept.append(values[np.repeat(own, np.diff(offsets))])
+        else:
+            kept += [values[:0], *(values[a:b] for a, b in edges.reshape(-1, 2).tolist())]
+    return to_lists(np.concatenate(kept), offsets_of(list_lengths(column)[wanted]))
 
 
 def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -3,9 +3,11 @@
 Command modules import the library inside their functions, which keeps `--help` quick.
 """
 
+import atexit
 import errno
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -60,7 +62,17 @@ def cli() -> None:
 def program() -> NoReturn:
     """Run as a process of our own, which lets workers be forked from it."""
     os.environ.update(ENVIRONMENT)
-    main()
+    statuses: list[int] = []
+    # Registered first, so it runs last. It skips only the freeing of vocabularies and modules.
+    atexit.register(lambda: statuses and os._exit(statuses[0]))
+    try:
+        main()
+    except SystemExit as ending:
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            statuses += [ending.code] if isinstance(ending.code, int) else []
+        raise
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:

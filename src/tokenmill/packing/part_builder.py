@@ -1,11 +1,12 @@
 """Gather the drafts of a few batches, with their origins, and write them as a part."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tokenmill import drops
 from tokenmill.arrays import row_sums
@@ -23,16 +24,19 @@ from tokenmill.sources.records import Records
 
 
 class PartBuilder:
+    """Keeps columns in pieces and makes its tables once, which is too slow to do per batch."""
+
     def __init__(self, settings: Settings, unk_id: int | None) -> None:
         self._settings = settings
         self._unk_id = unk_id
-        self._documents: dict[str, list[pa.Table]] = {}
-        self._ledger: list[pa.Table] = []
-        self._keys: list[pa.Table] = []
+        self._places: dict[str, list[NDArray[Any]]] = defaultdict(list)
+        self._figures: dict[str, list[NDArray[Any]]] = defaultdict(list)
+        self._columns: dict[str, list[pa.Array]] = defaultdict(list)
+        self._excerpts: list[pa.Array] = []
+        self._keys = bytearray()
         self._dropped: list[pa.Table] = []
         self._problems: list[Problem] = []
-        self._rows = self._records = 0
-        self._counts: Counter[str] = Counter()
+        self._records = 0
         self._dropped_counts: Counter[str] = Counter()
 
     def add(self, file: InputFile, records: Records, drafts: Drafts) -> None:
@@ -42,11 +46,7 @@ class PartBuilder:
         if not is_accounted_for.all():
             raise RuntimeError(f"A record of {file.name} is neither stored nor dropped.")
         self._records += len(records) + len(records.bad)
-        if self._unk_id is not None:
-            tokens, offsets = from_lists(drafts.columns["ids"])
-            drafts.measures["unknown_tokens"] = row_sums(tokens == self._unk_id, offsets)
-        self._counts.update({name: int(values.sum()) for name, values in drafts.measures.items()})
-        ids = self._labels(records, self._settings.id_field, None)
+        ids = _labels(records, self._settings.id_field, None)
         if drafts.dropped or records.bad:
             self._add_dropped(file, records, drafts, ids)
         if len(drafts.record):
@@ -54,15 +54,14 @@ class PartBuilder:
 
     def write(self, writer: BlockWriter) -> dict[str, Any]:
         """Write the blocks, and return the fields of `Part` that describe them."""
-        tables = {"ledger": self._ledger, "keys": self._keys, "dropped": self._dropped}
+        figures = {name: np.concatenate(pieces) for name, pieces in self._figures.items()}
         return {
-            "documents": {
-                split: Segment.write(writer, pa.concat_tables(found))
-                for split, found in self._documents.items()
-            },
-            **{name: writer.add(pa.concat_tables(t)) for name, t in tables.items() if t},
+            **(self._write_documents(writer, figures) if figures else {"documents": {}}),
+            "dropped": writer.add(pa.concat_tables(self._dropped)) if self._dropped else None,
             "records": self._records,
-            "counts": dict(self._counts),
+            "counts": {
+                name: int(found.sum()) for name, found in figures.items() if name != "split"
+            },
             "dropped_counts": dict(self._dropped_counts),
             "first_problem": min(self._problems, key=lambda p: (p.file, p.line), default=None),
         }
@@ -70,30 +69,48 @@ class PartBuilder:
     def _add_documents(
         self, file: InputFile, records: Records, drafts: Drafts, ids: pa.Array
     ) -> None:
-        count = len(drafts.record)
-        categories = self._labels(records, self._settings.category_field, file.category)
+        categories = _labels(records, self._settings.category_field, file.category)
         if not np.array_equal(drafts.record, np.arange(len(records))):
-            ids, categories = (labels.take(drafts.record) for labels in (ids, categories))
-        place = {
-            "row": to_arrow(np.arange(self._rows, self._rows + count, dtype=np.uint32)),
-            "file": to_arrow(np.full(count, file.number, np.int32)),
-            "line": to_arrow(records.lines[drafts.record]),
-        }
-        origin = place | {"piece": to_arrow(drafts.piece.astype(np.int32)), "id": ids}
-        table = pa.table(origin | {"category": categories} | drafts.columns)
-        self._rows += count
-        splits = assign_splits(drafts, records, self._settings, file.split)
-        for code in np.flatnonzero(np.bincount(splits)).tolist():
-            self._documents.setdefault(SPLITS[code], []).append(keep_rows(table, splits == code))
+            ids, categories = (labels.take(to_arrow(drafts.record)) for labels in (ids, categories))
+        for name, column in ({"id": ids, "category": categories} | drafts.columns).items():
+            self._columns[name].append(column)
+        self._places["file"].append(np.full(len(drafts.record), file.number, np.int32))
+        self._places["line"].append(records.lines[drafts.record])
+        self._places["piece"].append(drafts.piece.astype(np.int32))
+        self._figures["split"].append(assign_splits(drafts, records, self._settings, file.split))
+        for name, values in drafts.measures.items():
+            self._figures[name].append(values)
+        if self._unk_id is not None:
+            tokens, offsets = from_lists(drafts.columns["ids"])
+            self._figures["unknown_tokens"].append(row_sums(tokens == self._unk_id, offsets))
         if self._settings.dedup:
-            high, low = np.frombuffer(drafts.content_keys, "<u8").reshape(-1, 2).T
-            self._keys.append(pa.table(place | {"high": to_arrow(high), "low": to_arrow(low)}))
-            figures: dict[str, Any] = {
-                "split": splits,
-                "tokens": list_lengths(table["ids"]),
-            } | drafts.measures
-            extra = {name: to_arrow(values) for name, values in figures.items()}
-            self._ledger.append(pa.table(origin | extra | {"excerpt": _strings(drafts.excerpts)}))
+            self._keys += drafts.content_keys
+            self._excerpts.append(_strings(drafts.excerpts))
+
+    def _write_documents(
+        self, writer: BlockWriter, figures: dict[str, NDArray[Any]]
+    ) -> dict[str, Any]:
+        splits = figures["split"]
+        table = pa.table(
+            {"row": to_arrow(np.arange(len(splits), dtype=np.uint32))}
+            | {name: to_arrow(np.concatenate(pieces)) for name, pieces in self._places.items()}
+            | {name: pa.chunked_array(pieces) for name, pieces in self._columns.items()}
+        )
+        found: dict[str, Any] = {"documents": {}}
+        for code in np.flatnonzero(np.bincount(splits)).tolist():
+            chosen = keep_rows(table, splits == code).combine_chunks()
+            found["documents"][SPLITS[code]] = Segment.write(writer, chosen)
+        if self._settings.dedup:
+            high, low = np.frombuffer(self._keys, "<u8").reshape(-1, 2).T
+            keys = {"high": to_arrow(high), "low": to_arrow(low)}
+            keys |= {name: table[name] for name in ("row", "file", "line")}
+            ledger = {name: table[name] for name in ("file", "line", "piece", "id")}
+            ledger |= {name: to_arrow(values) for name, values in figures.items()}
+            ledger["tokens"] = to_arrow(list_lengths(table["ids"]))
+            ledger["excerpt"] = pa.chunked_array(self._excerpts)
+            found["keys"] = writer.add(pa.table(keys))
+            found["ledger"] = writer.add(pa.table(ledger).combine_chunks())
+        return found
 
     def _add_dropped(
         self, file: InputFile, records: Records, drafts: Drafts, ids: pa.Array
@@ -118,15 +135,15 @@ class PartBuilder:
         columns += [_strings(excerpt), _strings(detail), nothing, nothing]
         self._dropped.append(pa.table(columns, schema=DROPPED_SCHEMA))
 
-    @staticmethod
-    def _labels(records: Records, field: str | None, default: str | None) -> pa.Array:
-        if field is None:
-            return pa.repeat(pa.scalar(default, pa.string()), len(records))
-        values = records.field(field)
-        if set(map(type, values)) - {str, type(None)}:
-            values = list(map(as_label, values))
-        labels = _strings(values)
-        return labels.fill_null(default) if default and labels.null_count else labels
+
+def _labels(records: Records, field: str | None, default: str | None) -> pa.Array:
+    if field is None:
+        return pa.repeat(pa.scalar(default, pa.string()), len(records))
+    values = records.field(field)
+    if set(map(type, values)) - {str, type(None)}:
+        values = list(map(as_label, values))
+    labels = _strings(values)
+    return labels.fill_null(default) if default and labels.null_count else labels
 
 
 def _strings(values: Sequence[str | None]) -> pa.Array:

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable
-from itertools import groupby
+from itertools import compress, count, groupby, repeat
+from operator import contains
 
 import numpy as np
 import xxhash
@@ -35,12 +36,12 @@ class TextDrafter:
     def draft(self, records: Records) -> Drafts:
         job = self._job
         pieces = self._cleaner.clean(records)
-        utf8 = self._checked_utf8(pieces)
+        utf8, sizes = self._checked_utf8(pieces)
         encoded = self._encode(pieces)
         if len(utf8) != len(pieces.texts):
-            utf8 = list(map(str.encode, pieces.texts))
+            utf8, sizes = self._checked_utf8(pieces)
         framed = encoded.framed(bos=job.bos, eos=job.eos, dtype=job.contents.dtype)
-        measures = {"text_bytes": _lengths(utf8), "special_text": self._has_special_text(pieces)}
+        measures = {"text_bytes": sizes, "special_text": self._has_special_text(pieces)}
         if job.format == "flat":
             measures["words"] = count_words(utf8)
         dedup = job.settings.dedup
@@ -55,22 +56,23 @@ class TextDrafter:
             dropped=pieces.dropped,
         )
 
-    def _checked_utf8(self, pieces: Pieces) -> list[bytes]:
+    def _checked_utf8(self, pieces: Pieces) -> tuple[list[bytes], Ints]:
         try:
             utf8 = list(map(str.encode, pieces.texts))
         except UnicodeEncodeError:
             self._drop_failures(pieces, _require_unicode, "Repair the text")
             utf8 = list(map(str.encode, pieces.texts))
-        limit, sizes = self._job.settings.max_document_bytes, _lengths(utf8)
+        limit = self._job.settings.max_document_bytes
+        sizes = np.fromiter(map(len, utf8), np.int64, len(utf8))
         if sizes.max(initial=0) <= limit:
-            return utf8
+            return utf8, sizes
         pieces.drop(
             sizes > limit,
             drops.INVALID,
             lambda place: f"the document has {sizes[place]:,} bytes, and the limit is {limit:,}",
             "Cut it with --split-lines or --chunk-chars, or raise --max-document-bytes",
         )
-        return [text for text in utf8 if len(text) <= limit]
+        return self._checked_utf8(pieces)
 
     def _encode(self, pieces: Pieces) -> Encoded:
         try:
@@ -97,18 +99,13 @@ class TextDrafter:
 
     def _has_special_text(self, pieces: Pieces) -> Ints:
         found = np.zeros(len(pieces.texts), np.int64)
-        pattern = self._job.tokenizer.special_pattern
+        texts, pattern = pieces.texts, self._job.tokenizer.special_pattern
         for prefix in self._special_prefixes:
             # The test for one character runs at memory speed, and spares most texts the rest.
-            first = prefix[0]
-            for place, text in enumerate(pieces.texts):
-                if first in text and prefix in text and pattern.search(text):
+            for place in compress(count(), map(contains, texts, repeat(prefix[0]))):
+                if prefix in texts[place] and pattern.search(texts[place]):
                     found[place] = 1
         return found
-
-
-def _lengths(utf8: list[bytes]) -> Ints:
-    return np.fromiter(map(len, utf8), np.int64, len(utf8))
 
 
 def _require_unicode(text: str) -> None:

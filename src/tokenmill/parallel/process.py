@@ -18,7 +18,7 @@ ENVIRONMENT = {
     "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 @cache
@@ -34,6 +34,7 @@ def become_worker() -> None:
             mallopt = ctypes.CDLL(None).mallopt
             mallopt(_M_MMAP_THRESHOLD, 16 << 20)
             mallopt(_M_TRIM_THRESHOLD, 32 << 20)
+            mallopt(_M_ARENA_MAX, 1)
 
 
 def may_fork() -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from tokenmill.arrays import Ints
 from tokenmill.settings import Settings
 from tokenmill.sources.chunks import Chunk, Reader
-from tokenmill.sources.lines import cut_lines, line_batches
+from tokenmill.sources.lines import cut_lines, line_batches, trimmed
 from tokenmill.sources.records import BadRecord, ObjectRecords, Records, excerpt_of, not_utf8
 
 # Far enough below Python's own limit that any later step can walk a record.
@@ -23,7 +23,7 @@ _TOO_DEEP = f"the JSON is nested too deeply (the limit is {MAX_NESTING} levels)"
 
 
 def read_jsonl(chunk: Chunk, settings: Settings) -> Iterator[Records]:
-    for before, lines in line_batches(chunk, settings, keep_ends=True):
+    for before, lines in line_batches(chunk, settings, raw=True):
         yield parse_records(lines, np.arange(before + 1, before + len(lines) + 1))
 
 
@@ -37,9 +37,9 @@ def parse_records(texts: list[bytes], lines: Ints) -> Records:
     except _FAILURES:
         pass
     values, numbers, bad = [], [], []
-    for number, text in zip(lines.tolist(), texts, strict=True):
+    for number, text in zip(lines.tolist(), map(trimmed, texts), strict=True):
         if text and not text.isspace():
-            value = _parse(number, text.removesuffix(b"\n"))
+            value = _parse(number, text)
             if isinstance(value, BadRecord):
                 bad.append(value)
             else:

@@ -61,20 +61,22 @@ def cut_groups(
 
 
 def line_batches(
-    chunk: Chunk, settings: Settings, *, keep_ends: bool = False
+    chunk: Chunk, settings: Settings, *, raw: bool = False
 ) -> Iterator[tuple[int, list[bytes]]]:
-    """Yield a chunk's lines, with how many came before them. Keeping the LF is much quicker."""
+    """Yield a chunk's lines, with how many came before them. `raw` lines are not `trimmed`."""
     before = 0
     for block in _blocks_in_range(chunk, settings) if chunk.data is None else _slices(chunk.data):
-        lines = io.BytesIO(block).readlines() if keep_ends else block.split(b"\n")
-        if not lines[-1]:
-            lines.pop()
-        if codecs.BOM_UTF8[:1] in block:
-            # Not only the first line: `cat` leaves a mark at the start of every file it joins.
-            lines = [line.removeprefix(codecs.BOM_UTF8) for line in lines]
+        lines = io.BytesIO(block).readlines() if raw else block.removesuffix(b"\n").split(b"\n")
+        if not raw and codecs.BOM_UTF8[:1] in block:
+            lines = list(map(trimmed, lines))
         for start in range(0, len(lines), BATCH_RECORDS):
             yield before + start, lines[start : start + BATCH_RECORDS]
         before += len(lines)
+
+
+def trimmed(line: bytes) -> bytes:
+    # Not only on the first line: `cat` leaves a mark at the start of every file it joins.
+    return line.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n")
 
 
 def _slices(data: bytes) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ class ObjectRecords(Records):
         if dict not in self._types:
             return [None] * len(self)
         if self._types == {dict} and "." not in name:
-            return [value.get(name) for value in self._values]
+            return list(map(dict.get, self._values, repeat(name)))
         return [look_up(value, name) for value in self._values]
 
     def texts(self, name: str | None) -> list[Any]:

@@ -93,9 +93,9 @@ class VerifiedEncoder:
 
     def _check_sample(self, encode: Encode, texts: Sequence[str], encoded: Encoded) -> None:
         self._allowance += sum(map(len, texts)) * SAMPLE_SHARE
-        for row in self._random.sample(range(len(texts)), min(len(texts), 256)):
-            if self._allowance < MIN_SAMPLE_CHARS:
-                return
+        unseen = list(range(len(texts)))
+        while unseen and self._allowance >= MIN_SAMPLE_CHARS:
+            row = unseen.pop(self._random.randrange(len(unseen)))
             text, found = texts[row], encoded[row]
             if len(text) > self._allowance:
                 # Too long for the allowance, so both engines encode one stretch of it.
