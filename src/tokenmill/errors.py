@@ -29,6 +29,10 @@ class DataError(TokenmillError):
     """An input, a tokenizer file or a stored dataset is not what it should be."""
 
 
+class MissingFileError(DataError):
+    """A file that belongs to a dataset is not there."""
+
+
 class TokenmillWarning(UserWarning):
     """The work went on, but its result may not be what was meant."""
 

@@ -47,7 +47,7 @@ def shifted(row):
         ("prompt-trained", ("later", "answer", "stop"), as_is),
         ("stop-untrained", ("answer",), as_is),
         ("stop-untrained", ("answer",), padded),
-        ("stop-untrained", ("answer", "stop"), shifted),
+        ("labels-differ", ("answer", "stop"), shifted),
         ("truncated", ("answer", "stop"), cut),
     ],
 )

@@ -157,16 +157,10 @@ def test_pairs_and_packed_rows_fit_only_parquet(tmp_path, name, options, what):
         tokenmill.convert(source.path, tmp_path / "no", format="olmo")
 
 
-@pytest.mark.parametrize(
-    ("columns", "what"),
-    [
-        ({"labels": [[2, 3, -100]]}, "labels that differ"),
-        ({"attention_mask": [[1, 1, 0]]}, "padding"),
-    ],
-)
-def test_what_documents_cannot_express_is_refused(tmp_path, columns, what):
-    path = shards.write_parquet(tmp_path / "in/x.parquet", input_ids=[[1, 2, 3]], **columns)
-    with pytest.raises(UsageError, match=what):
+def test_labels_that_differ_from_the_ids_are_refused(tmp_path):
+    columns = {"input_ids": [[1, 2, 3]], "labels": [[2, 3, -100]]}
+    path = shards.write_parquet(tmp_path / "in/x.parquet", **columns)
+    with pytest.raises(UsageError, match="labels that differ"):
         tokenmill.convert(path, tmp_path / "out", format="parquet")
 
 

@@ -94,3 +94,9 @@ def test_other_tools_columns(tmp_path):
 def test_rows_that_make_no_sense_are_refused(tmp_path, columns, problem):
     with pytest.raises(DataError, match=problem):
         tokenmill.open(write_parquet(tmp_path / "x.parquet", **columns))["train"][0]
+
+
+def test_the_trainer_line_for_packed_rows(tmp_path):
+    write_parquet(tmp_path / "x.parquet", input_ids=[[1, 2, 3]], seq_lengths=[[2, 1]])
+    hint = format_named("parquet").trainer_hint(tokenmill.open(tmp_path).manifest, "packed")
+    assert "SFTConfig(max_length=None, packing=False, padding_free=True)" in hint

@@ -106,12 +106,13 @@ def test_tokens_with_no_separator_come_in_pieces(tmp_path):
     assert any("No separator" in sentence for sentence in data.inferred)
 
 
-def test_an_endless_document_is_cut_and_conversion_says_so(tmp_path, monkeypatch):
+def test_an_endless_document_is_cut_and_conversion_refuses(tmp_path, monkeypatch):
     monkeypatch.setattr(scanning, "BLOCK_TOKENS", 10)
     monkeypatch.setattr(scanning, "LONGEST_DOCUMENT", 30)
     ids = [40] * 75 + [EOS]
     path = shards.write_flat(tmp_path / "in/x.bin", [ids])
-    with pytest.warns(tokenmill.TokenmillWarning, match="2 boundaries were put"):
-        split = tokenmill.convert(path, tmp_path / "out", format="megatron")["train"]
+    with pytest.raises(tokenmill.UsageError, match="make up"):
+        tokenmill.convert(path, tmp_path / "out", format="megatron")
+    split = tokenmill.open(path)["train"]
     assert [len(doc) for doc in split] == [30, 30, 16]
     assert joined(ids_of(split)) == ids

@@ -32,8 +32,15 @@ CODES: dict[str, Code] = {
         "error", "An index does not rise, or does not begin and end where the tokens do.",
         _RESTORE),
     "wrong-width": Code(
-        "error", "The tokens were written at another width than they are read at.",
+        "error", "The tokens were written at another width than they are read at. "
+        "A flat file that is needlessly wide, with no record of it, is a warning.",
         "Read them at that width, here with --dtype and in the trainer too."),
+    "zeroed-bytes": Code(
+        "error", "4,096 or more bytes in a row are zero, as after a failed write or copy.",
+        _RESTORE),
+    "empty-file": Code(
+        "warning", "Another tool's shard has no tokens.",
+        "Write it again, or remove it if it is meant to be empty."),
 
     "id-out-of-range": Code(
         "error", "An id is not in the vocabulary.",
@@ -57,6 +64,9 @@ CODES: dict[str, Code] = {
     "control-token": Code(
         "warning", "A control token stands inside a plain text.",
         "Tokenize again so that special-token text stays text, and without padding."),
+    "padding": Code(
+        "warning", "Rows are padded. If labels or a mask exclude the padding, this is a note.",
+        "tokenmill leaves it out. Other trainers need labels of -100 there, or unpadded rows."),
     "unknown-tokens": Code(
         "warning", "Text became the unknown token. Below 5% of all tokens this is a note.",
         "Use a tokenizer that covers this text, or filter the text out."),
@@ -78,6 +88,9 @@ CODES: dict[str, Code] = {
         "Pack their inputs together with --dedup. Never evaluate on one after training on the "
         "other."),
 
+    "labels-differ": Code(
+        "error", "A trained label is not the id at its place, as when labels are shifted.",
+        "Store labels unshifted, with -100 where ignored: transformers shifts them itself."),
     "nothing-trained": Code(
         "error", "A conversation has no trained token, or a pair has an empty side.",
         "Look for a template without generation tags, or a length limit that cuts off the answer."),

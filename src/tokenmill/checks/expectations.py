@@ -11,6 +11,7 @@ import numpy as np
 from tokenmill.arrays import Flags, Ids, Ints, offsets_of, rows_at
 from tokenmill.dataset.scanning import Stretch
 from tokenmill.errors import DataError
+from tokenmill.formats.inference import USUAL_SEPARATORS
 from tokenmill.manifest import Manifest
 from tokenmill.tokenizer import Tokenizer
 
@@ -26,6 +27,7 @@ class Sampled(NamedTuple):
     head: Ids
     last: int
     length: int
+    is_all_trained: bool = True
 
 
 def sample_documents(tasks: Sequence[Stretch]) -> list[Sampled]:
@@ -49,7 +51,12 @@ def _read(stretch: Stretch) -> Iterator[Sampled]:
     for row, ids in enumerate(np.split(batch.documents.ids, batch.documents.offsets[1:-1])):
         if len(ids):
             name = f"{stretch.split}:{batch.first + row}"
-            yield Sampled(name, ids[:SAMPLE_HEAD_TOKENS].copy(), int(ids[-1]), len(ids))
+            mask = batch.documents.slice(row, row + 1).mask
+            # The first token is never a target, so some tools mask it.
+            is_all_trained = mask is None or bool(mask[1:].all())
+            yield Sampled(
+                name, ids[:SAMPLE_HEAD_TOKENS].copy(), int(ids[-1]), len(ids), is_all_trained
+            )
 
 
 @dataclass(frozen=True)
@@ -100,6 +107,9 @@ def expect(
     needs_eos = trailing is not None or (leading is None and not trusted)
     bos = _first(leading, tokenizer.bos_id if tokenizer else None, record.bos_id)
     eos = _first(trailing, tokenizer.eos_id if tokenizer else None, record.eos_id)
+    if tokenizer is None and are_windows and eos is None:
+        # A window's edges do not show the separator.
+        eos = next((n for n in USUAL_SEPARATORS if any(n in each.head for each in sample)), None)
     if tokenizer is None and is_text:
         special = {token for token in (bos, eos) if token is not None}
     return Expected(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from tokenmill.checks.findings import Finding, finding
 from tokenmill.dataset.workspace import is_unfinished
-from tokenmill.errors import TokenmillError, listing
+from tokenmill.errors import MissingFileError, TokenmillError, listing
 from tokenmill.manifest import FileRecord
 from tokenmill.storage import shown, store_of
 from tokenmill.storage.checksums import checksum_of
@@ -24,7 +24,7 @@ def unreadable(error: TokenmillError | OSError) -> Finding:
     if isinstance(error, OSError):
         problem = f"{error.filename or 'A file'} cannot be read: {error.strerror or error}."
         return finding("unreadable", problem, remedy="Check the file and its permissions.")
-    code = "missing-file" if error.problem.endswith(" is missing.") else "unreadable"
+    code = "missing-file" if isinstance(error, MissingFileError) else "unreadable"
     return finding(code, error.problem, remedy=error.remedy)
 
 
@@ -39,12 +39,6 @@ def wrong_size(path: str, record: FileRecord) -> list[Finding]:
         return [finding("missing-file", f"{shown(path)} is missing.")]
     message = f"{shown(path)} has {stat.size:,} bytes, and was written with {record.size:,}."
     return [] if stat.size == record.size else [finding("wrong-size", message)]
-
-
-def size_warnings(warnings: Iterable[str], paths: Iterable[str]) -> list[Finding]:
-    """Pass on what opening foreign shards found when it compared their headers and sizes."""
-    beginnings = tuple(f"{shown(path)} has " for path in paths)
-    return [finding("wrong-size", text) for text in warnings if text.startswith(beginnings)]
 
 
 def wrong_checksum(path: str, record: FileRecord) -> list[Finding]:

@@ -1,12 +1,13 @@
 """Faults of conversations and pairs: what is trained, where answers stop, and equal sides."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tokenmill.arrays import Flags, Ids, Ints, offsets_of, row_sums, rows_at
-from tokenmill.checks.expectations import Expected
+from tokenmill.checks.expectations import Expected, Sampled
 from tokenmill.checks.findings import Finding, Place, Tally
 from tokenmill.checks.tokens import equal_at
 from tokenmill.formats.documents import Documents, Pairs
@@ -16,6 +17,12 @@ from tokenmill.tokenizer import Tokenizer
 # Templates put a line feed or a space beside the stop token.
 STOP_SLACK = 2
 _PROMPT_ROLES = ("user", "system", "human")
+# How a conversation begins where the vocabulary has no token for that.
+_SPELLED_TURN = re.compile(
+    rb"im_start|start_of_turn|start_header|\[INST\]|<\W*(user|system|human)\W*>"
+    rb"|### (instruction|human|user)|\b(user|human):",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,23 @@ def find_markers(manifest: Manifest, tokenizer: Tokenizer | None, *, trusted: bo
     )
 
 
+def is_labelled_text(
+    sample: Sequence[Sampled], markers: Markers, tokenizer: Tokenizer | None
+) -> bool:
+    """Whether data with masks is plain text: all of it trained, and no sign of a turn."""
+    if not sample or not all(each.is_all_trained for each in sample):
+        return False
+    if tokenizer is None:
+        return len(sample) >= 4 and len({each.length for each in sample[:-1]}) == 1
+    turns = np.union1d(markers.turn_starts, markers.role_tokens)
+    if any(np.isin(each.head, turns).any() for each in sample):
+        return False
+    pieces = tokenizer.token_bytes
+    heads = (each.head[:256].tolist() for each in sample)
+    texts = (b"".join(pieces[n] for n in head if 0 <= n < len(pieces)) for head in heads)
+    return 2 * sum(bool(_SPELLED_TURN.search(text)) for text in texts) < len(sample)
+
+
 def check_fine_tuning(
     documents: Documents, expected: Expected, markers: Markers, place: Place, tally: Tally
 ) -> None:
@@ -83,9 +107,13 @@ def check_fine_tuning(
     # The first token is never a target, since nothing comes before it.
     trained = row_sums(mask, offsets) - mask.take(starts, mode="clip")
     tally.mark("nothing-trained", place, (trained <= 0) & (lengths > 0))
+    # Where labels are shifted, so is the mask, and that is the one fault to report.
+    is_aligned = ~documents.mislabelled()
     if not markers.trains_all:
-        tally.mark("prompt-trained", place, _trained_prompts(documents, mask, expected, markers))
-    tally.mark("stop-untrained", place, _untrained_stops(documents, mask, expected, markers))
+        rows = _trained_prompts(documents, mask, expected, markers)
+        tally.mark("prompt-trained", place, rows[is_aligned[rows]])
+    rows = _untrained_stops(documents, mask, expected, markers)
+    tally.mark("stop-untrained", place, rows[is_aligned[rows]])
 
 
 def _ends_in(ids: Ids, starts: Ints, stops: Ints, tokens: Ints) -> Flags:

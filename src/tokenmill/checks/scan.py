@@ -9,6 +9,7 @@ from tokenmill.checks.expectations import Expected
 from tokenmill.checks.files import unreadable
 from tokenmill.checks.findings import Finding, Place, Tally
 from tokenmill.checks.fine_tuning import Markers, check_fine_tuning
+from tokenmill.checks.foreign import check_labels, check_zeros
 from tokenmill.checks.repetition import check_repetition
 from tokenmill.checks.tokens import check_frame, check_ids
 from tokenmill.dataset.scanning import Stretch
@@ -31,6 +32,7 @@ class Scan:
     key_width: int
     straddles: bool
     """Whether a split may begin with the end of a document of another."""
+    seeks_zeros: bool
 
     def __call__(self, stretch: Stretch, group: int, keys_path: str) -> Scanned:
         result, keys = Scanned(), []
@@ -41,6 +43,9 @@ class Scan:
                 is_rest = self.straddles and batch.first == 0
                 content = check_frame(batch, expected, place, tally, self.kind, is_rest)
                 check_ids(batch, content, expected, place, tally, self.kind)
+                check_labels(documents, place, tally)
+                if self.seeks_zeros:
+                    check_zeros(documents, place, tally)
                 tally.sums["tokens"] += len(documents.ids)
                 if batch.skipped:
                     continue  # The remaining checks judge a very long document by its first piece.

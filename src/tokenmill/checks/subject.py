@@ -6,10 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from tokenmill.checks import files
-from tokenmill.checks.expectations import expect, sample_documents
+import msgspec
+
+from tokenmill.checks import files, foreign
+from tokenmill.checks.expectations import Sampled, expect, sample_documents
 from tokenmill.checks.findings import Finding, Tally, finding
-from tokenmill.checks.fine_tuning import find_markers, fine_tuning_findings
+from tokenmill.checks.fine_tuning import find_markers, fine_tuning_findings, is_labelled_text
 from tokenmill.checks.layout import shard_faults
 from tokenmill.checks.repetition import repetition_findings
 from tokenmill.checks.round_trip import wrong_tokenizer
@@ -77,17 +79,27 @@ class Subject:
         self._load_tokenizer()
         sample = sample_documents(tasks)
         trusted, is_unbounded = self._trusted, any(_is_unbounded(task.shard) for task in tasks)
+        is_text = manifest.kind == "text"
+        markers = None if is_text else find_markers(manifest, self.tokenizer, trusted=trusted)
+        may_be_text = manifest.kind == "chat" and not trusted
+        if markers and may_be_text and is_labelled_text(sample, markers, self.tokenizer):
+            manifest = msgspec.structs.replace(manifest, kind="text")
+            markers = replace(markers, trains_all=True, min_truncated=None)
         expected = expect(
             manifest, self.tokenizer, sample, trusted=trusted, is_unbounded=is_unbounded
         )
-        is_text = manifest.kind == "text"
-        markers = None if is_text else find_markers(manifest, self.tokenizer, trusted=trusted)
         straddles = not trusted and manifest.format == "llmc"
-        scan = Scan(manifest.kind, expected, markers, key_width, straddles)
+        # Rows may be padded with id 0, and Parquet does not store ids as they are.
+        is_ordinary = self.tokenizer is not None and 0 not in expected.special_ids
+        may_be_padded = not is_ordinary and (manifest.format == "npy" or not is_text)
+        seeks_zeros = not trusted and manifest.format != "parquet" and not may_be_padded
+        scan = Scan(manifest.kind, expected, markers, key_width, straddles, seeks_zeros)
+        if dataset.is_foreign:
+            self._check_foreign(sound, sample)
 
         def work() -> Iterator[_Task]:
             if self.tokenizer:
-                yield partial(wrong_tokenizer, self.tokenizer, sample)
+                yield partial(wrong_tokenizer, self.tokenizer, foreign.without_zeroed(sample))
             for name, record in manifest.files.items():
                 if record.xxh128 and name not in self._damaged:
                     yield partial(files.wrong_checksum, join(dataset.path, name), record)
@@ -104,6 +116,15 @@ class Subject:
             self._findings += result.findings if isinstance(result, Scanned) else result
         self._findings += token_findings(self.tally, expected, manifest, self.tokenizer)
         self._findings += repetition_findings(self.tally) + fine_tuning_findings(self.tally)
+        self._findings += foreign.scan_findings(self.tally)
+
+    def _check_foreign(self, sound: dict[str, set[int]], sample: list[Sampled]) -> None:
+        entries = [self.dataset[name].entries[n] for name in sound for n in sorted(sound[name])]
+        self._findings += foreign.opening_findings(entries) + foreign.padding_findings(entries)
+        if self._manifest.format == "flat":
+            seen = 1 + max((int(each.head.max()) for each in sample), default=0)
+            size = self.tokenizer.vocab_size if self.tokenizer else seen
+            self._findings += foreign.needless_width(entries, size)
 
     def _check_files(self, executor: Executor) -> None:
         dataset = self.dataset
@@ -137,9 +158,6 @@ class Subject:
             message = f"{left_out:,} of {total:,} shards: too damaged for their tokens to be read."
             remedy = "Check again when the errors are mended."
             self._findings.append(finding("not-checked", message, left_out, remedy=remedy))
-        if dataset.is_foreign:
-            paths = (dataset[name].entries[n].shard.path for name in sound for n in sound[name])
-            self._findings += files.size_warnings(manifest.warnings, paths)
         if dataset.is_foreign and store_of(dataset.path).is_folder(dataset.path):
             self._findings += files.gaps_in_series(entry.name for entry in manifest.inputs)
         return sound

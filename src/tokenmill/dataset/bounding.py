@@ -68,7 +68,7 @@ def bound_all(
         elif index is not None:
             shards.append(_shard(file, index))
         elif separators == Separators():
-            shards.append(_shard(file, EqualPieces(stream.tokens)))
+            shards.append(_shard(file, EqualPieces(stream.tokens, is_arbitrary=True)))
         else:
             shards.append(_shard(file, SeparatorScan(stream, separators)))
     return shards, separators

@@ -9,7 +9,7 @@ import numpy as np
 
 from tokenmill.dataset.locating import Located, Locations
 from tokenmill.dataset.overrides import Overrides
-from tokenmill.errors import DataError, UsageError, listing
+from tokenmill.errors import DataError, MissingFileError, UsageError, listing
 from tokenmill.formats import reader_named
 from tokenmill.formats.base import Description
 from tokenmill.formats.detection import detect_format
@@ -83,13 +83,25 @@ def describe_all(
     return format, [Described(*shard) for shard in shards]
 
 
+def mixed_widths(files: Sequence[Described]) -> str | None:
+    """Name the files of each width, if there are several."""
+    filled = [file for file in files if file.stream.tokens and not file.description.shard]
+    if len({file.dtype.itemsize for file in filled}) < 2:
+        return None
+    names: dict[str, list[str]] = {}
+    for file in filled:
+        names.setdefault(file.dtype.name, []).append(shown(file.place.path))
+    widths = "; ".join(f"{dtype} in {listing(paths, 3)}" for dtype, paths in names.items())
+    return f"The files differ in width: {widths}."
+
+
 def _choose_format(
     found: Locations, given: str | None, notes: list[str], remote: bool
 ) -> tuple[str, list[Located]]:
     def detect(place: Located) -> str | None:
         if found.size_of(place.path) is None:
             remedy = "Say where its paths start with --mix-base." if found.is_mix else "Restore it."
-            raise DataError(f"{shown(place.path)} is missing.", remedy)
+            raise MissingFileError(f"{shown(place.path)} is missing.", remedy)
         return detect_format(place.path, found.size_of)
 
     by_format: dict[str | None, list[Located]] = {}

@@ -9,9 +9,11 @@ import numpy as np
 from tokenmill.arrays import Ints, rows_at
 from tokenmill.dataset.padding import Row, sides_of
 from tokenmill.dataset.split import Split
-from tokenmill.errors import UsageError
+from tokenmill.errors import DataError, UsageError
 from tokenmill.formats.documents import Documents
+from tokenmill.storage import shown
 
+EARLY_DOCUMENTS = 64
 # Finding a packed split's rows reads all of it, so later epochs reuse what the first found.
 _ROW_OFFSETS: WeakKeyDictionary[Split, Ints] = WeakKeyDictionary()
 
@@ -32,6 +34,10 @@ def is_plain_text(split: Split) -> bool:
 
 def examples_of(split: Split, seq_len: int | None, *, whole_windows: bool) -> Examples:
     if not is_plain_text(split):
+        if split.manifest.format == "parquet" and split.manifest.engine is None and len(split):
+            # Wrong labels are nearly always wrong throughout, so say it before training begins.
+            first = next(entry for entry in split.entries if entry.documents)
+            _read(split, 0, min(first.documents, EARLY_DOCUMENTS))
         return _PackedRows(split) if _is_packed(split) else _Documents(split)
     if seq_len is None:
         raise UsageError(
@@ -99,4 +105,12 @@ def _read(split: Split, start: int, stop: int) -> Documents:
     """Read documents that lie in one shard."""
     number = int(rows_at(split.document_offsets, np.array(start)))
     before = int(split.document_offsets[number])
-    return split.entries[number].shard.read(start - before, stop - before)
+    shard = split.entries[number].shard
+    found = shard.read(start - before, stop - before)
+    if (wrong := found.mislabelled()).any():
+        raise DataError(
+            f"{shown(shard.path)}: the labels of {split.name}:{start + int(wrong.argmax())} differ "
+            "from its ids, and batches can only have the ids as labels.",
+            "Store labels unshifted, with -100 where ignored. `tokenmill check` says more.",
+        )
+    return found

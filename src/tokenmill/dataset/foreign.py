@@ -7,10 +7,10 @@ from typing import Generic, TypeVar
 
 from tokenmill.dataset.bounding import bound_all
 from tokenmill.dataset.dataset import Dataset
-from tokenmill.dataset.describing import Described, describe_all, for_each
+from tokenmill.dataset.describing import Described, describe_all, for_each, mixed_widths
 from tokenmill.dataset.locating import Locations
 from tokenmill.dataset.overrides import Overrides
-from tokenmill.dataset.split import ShardEntry
+from tokenmill.dataset.split import FileFault, ShardEntry
 from tokenmill.errors import DataError
 from tokenmill.formats import reader_named
 from tokenmill.formats.parquet_shard import ParquetShard
@@ -48,6 +48,10 @@ def open_foreign(
     known = Separators(record.bos_id, record.eos_id)
     shards, edges = bound_all(files, given, known, leading, notes)
     first = files[0].description
+    if mixed := mixed_widths(files):
+        notes.append(mixed)
+    if any(isinstance(shard, ParquetShard) and any(shard.padding) for shard in shards):
+        notes.append("Padding, where the attention mask is 0, is left out of the documents.")
     if tokenizer and edges.eos not in (None, record.eos_id, *tokenizer.special_tokens.values()):
         notes.append(f"To {tokenizer.name}, id {edges.eos} is plain text, and no separator.")
     manifest = Manifest(
@@ -76,7 +80,20 @@ def open_foreign(
         split.tokens += tokens
         if isinstance(shard, ParquetShard) and shard.columns.lengths:
             split.rows = (split.rows or 0) + shard.rows
-        manifest.warnings += _damage(file, shard, tokens, found)
+        damage = list(_damage(file, shard, tokens, found))
+        manifest.warnings += damage
+        entry.faults += (FileFault("wrong-size", message) for message in damage)
+        # A file's tokens may all belong to a document that began in the one before.
+        if not (
+            tokens
+            or damage
+            or file.description.is_meant_empty
+            or isinstance(shard, StraddlingShard)
+        ):
+            entry.faults.append(FileFault("empty-file", f"{shown(file.place.path)} has no tokens."))
+        entry.is_width_recorded = file.description.dtype is not None
+    if mixed and reader_named(format).has_one_width:
+        next(iter(entries.values()))[0].faults.append(FileFault("wrong-width", mixed))
     return Dataset(path, manifest, entries, Ready(tokenizer), is_foreign=True)
 
 

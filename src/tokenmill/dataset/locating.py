@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from tokenmill.errors import DataError, UsageError
@@ -24,6 +24,8 @@ SPLIT_WORDS = {
     "eval": "val",
     "test": "test",
 }
+# What tools put after a split's name, as in `val_text_document` or `test-00000-of-00002`.
+_FILLER = {"text", "document", "sentence", "of", "part", "shard", "data", "tokens", "input", "ids"}
 # Hidden files, and what tokenmill keeps beside shards.
 _NOT_A_SHARD = re.compile(r"(^|/)(\.[^/.]|index/(documents|dropped)-\d+\.parquet$)")
 
@@ -123,16 +125,29 @@ def _relative(path: str, root: str) -> str:
     return path.removeprefix(root).replace(os.sep, "/").lstrip("/")
 
 
+def _split_of(relative: str, all_paths: Container[str]) -> str:
+    """Return the split that a file's name, or else the nearest folder, is called after."""
+    *folders, name = relative.split("/")
+    stem = os.path.splitext(name)[0]
+    words = [word for word in re.findall("[a-z]+", stem) if word not in _FILLER]
+    # `fineweb_val` is a split, but `web_dev` is a subject.
+    if words and words[-1] in SPLIT_WORDS and (len(words) == 1 or words[-1] not in ("dev", "eval")):
+        return SPLIT_WORDS[words[-1]]
+    # Anywhere else, the word counts only where another path has `train` in its place.
+    for word in reversed(list(re.finditer("[a-z]+", relative))):
+        twin = f"{relative[: word.start()]}train{relative[word.end() :]}"
+        if SPLIT_WORDS.get(word[0], "train") != "train" and twin in all_paths:
+            return SPLIT_WORDS[word[0]]
+    return next((SPLIT_WORDS[part] for part in reversed(folders) if part in SPLIT_WORDS), "train")
+
+
 def _named(paths: Iterable[str], root: str) -> Locations:
-    """Take splits from words in the paths below `root`, and categories from their folders."""
+    """Take splits from the names below `root`, and categories from the folders there."""
     found = Locations([])
-    for path in paths:
-        parts = _relative(path, root).split("/")
-        # The folder itself counts only if it is called exactly what a split is.
-        words = [os.path.basename(root), *re.findall("[a-z]+", "/".join(parts).lower())]
-        split = next(
-            (SPLIT_WORDS[word] for word in reversed(words) if word in SPLIT_WORDS), "train"
-        )
+    relatives = {path: _relative(path, root) for path in paths}
+    lowered = {relative.lower() for relative in relatives.values()}
+    for path, relative in relatives.items():
+        parts, split = relative.split("/"), _split_of(relative.lower(), lowered)
         category = "/".join(part for part in parts[:-1] if part not in (*SPLIT_WORDS, "data"))
         found.shards.append(Located(path, split, shown(category) or None))
     if any(shard.split != "train" for shard in found.shards):

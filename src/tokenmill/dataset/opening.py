@@ -14,7 +14,7 @@ from tokenmill.dataset.overrides import BoundaryRule, Overrides, dtype_name
 from tokenmill.dataset.split import ShardEntry
 from tokenmill.dataset.workspace import is_publishing, is_unfinished
 from tokenmill.dataset.writing import index_name
-from tokenmill.errors import DataError
+from tokenmill.errors import DataError, MissingFileError
 from tokenmill.formats import FORMATS, format_named
 from tokenmill.formats.shard import Shard
 from tokenmill.manifest import MANIFEST, Manifest, ShardRecord, SplitRecord, read_manifest
@@ -177,9 +177,11 @@ def open_with_manifest(
 def _open_shard(format: str, dtype: str, sizes: dict[str, int], index: str) -> Shard:
     for path, size in sizes.items():
         stat = store_of(path).stat(path)
-        if stat is None or stat.size != size:
-            problem = f"has {stat.size:,} bytes, not {size:,}" if stat else "is missing"
-            raise DataError(f"{shown(path)} {problem}.", "Restore it, or pack again.")
+        if stat is None:
+            raise MissingFileError(f"{shown(path)} is missing.", "Restore it, or pack again.")
+        if stat.size != size:
+            problem = f"{shown(path)} has {stat.size:,} bytes, not {size:,}."
+            raise DataError(problem, "Restore it, or pack again.")
     return format_named(format).open(list(sizes), dtype, IndexTable(index))
 
 

@@ -4,7 +4,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, SupportsIndex, overload
+from typing import TYPE_CHECKING, NamedTuple, SupportsIndex, overload
 
 import numpy as np
 
@@ -20,6 +20,13 @@ from tokenmill.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from tokenmill.dataset.batches import Batches
+
+
+class FileFault(NamedTuple):
+    """What opening another tool's file showed, under the code that `check` reports it with."""
+
+    code: str
+    message: str
 
 
 class ShardEntry:
@@ -42,6 +49,8 @@ class ShardEntry:
         self.inputs = inputs
         self.category = category
         """For a shard with no index, the category of all its documents."""
+        self.faults: list[FileFault] = []
+        self.is_width_recorded = True
 
     @property
     def is_counted(self) -> bool:

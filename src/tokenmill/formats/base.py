@@ -53,6 +53,7 @@ class Description:
     header_bytes: int = 0
     tokens: int | None = None
     """How many there should be, which a damaged file may not have."""
+    is_meant_empty: bool = False
     boundaries: Boundaries | None = None
     index_error: DataError | None = None
     """Why its index is of no use, which matters unless the boundaries are found without it."""
@@ -71,6 +72,8 @@ class Reader(ABC):
     """Of the file with the tokens."""
     leads_with_separator: ClassVar[bool] = False
     """Whether a token goes before each document, and documents run on across shards."""
+    has_one_width: ClassVar[bool] = False
+    """Whether its trainers read all files at one width, whatever each was written at."""
 
     @abstractmethod
     def describe(self, path: str, size_of: SizeOf) -> Description:

@@ -34,6 +34,7 @@ class EndsIndex:
 class Datatrove(Format):
     name = "datatrove"
     ending = ".ds"
+    has_one_width = True
 
     def describe(self, path: str, size_of: SizeOf) -> Description:
         found = Description([path])

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.arrays import Flags, Ids, Ints, offsets_of
+from tokenmill.arrays import Flags, Ids, Ints, offsets_of, row_sums
 from tokenmill.columns import from_lists, to_numpy
 
 IGNORED = -100
@@ -38,6 +38,8 @@ class Documents:
     """In packed data, whether each document is the first of its row."""
     origins: pa.Table | None = None
     """A row per document for the index: `file`, `line`, `piece`, `id`, `category`, and any more."""
+    labels: Ids | None = None
+    """As another tool stored them. Nothing but this says whether they equal the ids."""
 
     @classmethod
     def from_table(cls, table: pa.Table) -> Self:
@@ -84,6 +86,7 @@ class Documents:
             pairs=Pairs(*(whole(pairs, name) for name in pair_fields)) if pairs else None,
             starts_row=whole(parts, "starts_row"),
             origins=whole(parts, "origins"),
+            labels=whole(parts, "labels"),
         )
 
     def slice(self, start: int, stop: int) -> Self:
@@ -100,6 +103,7 @@ class Documents:
             pairs=pairs,
             starts_row=None if self.starts_row is None else self.starts_row[rows],
             origins=None if self.origins is None else self.origins[rows],
+            labels=None if self.labels is None else self.labels[tokens],
         )
 
     def __len__(self) -> int:
@@ -108,3 +112,14 @@ class Documents:
     @property
     def lengths(self) -> Ints:
         return np.diff(self.offsets)
+
+    def mislabelled(self, shift: int = 0) -> Flags:
+        """Flag documents with a trained label that is not the id `shift` places after it."""
+        if self.labels is None:
+            return np.zeros(len(self), np.bool_)
+        differs = (self.labels != IGNORED) & (self.labels != np.roll(self.ids, -shift))
+        if shift and len(differs):
+            # The label at this edge would be of a token outside the document.
+            edges = self.offsets[1:] - 1 if shift > 0 else self.offsets[:-1]
+            differs[edges[self.lengths > 0]] = False
+        return np.asarray(row_sums(differs, self.offsets) > 0)

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -27,11 +27,13 @@ class _Meta(msgspec.Struct):
     vocab_size: _Id | None = None
     bos_id: _Id | None = None
     eos_id: _Id | None = None
+    counts: Any = None
 
 
 class Flat(Format):
     name = "flat"
     ending = ".bin"
+    has_one_width = True
     one_file_per_split = True
 
     def describe(self, path: str, size_of: SizeOf) -> Description:
@@ -43,6 +45,9 @@ class Flat(Format):
                 meta = msgspec.json.decode(data, type=_Meta)
                 found.dtype = meta.dtype
                 found.tokenizer = TokenizerRecord(None, meta.vocab_size, meta.bos_id, meta.eos_id)
+                counts = meta.counts if isinstance(meta.counts, dict) else {}
+                split = os.path.basename(path).removesuffix(self.ending)
+                found.is_meant_empty = counts.get(split) == 0
         elif size_of(join(folder, "meta.pkl")):
             found.notes.append("meta.pkl was not read, since a pickle can run code.")
         return found

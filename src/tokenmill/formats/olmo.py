@@ -28,6 +28,7 @@ _ONE_LINE = str.maketrans("\r\n", "  ")
 class Olmo(Format):
     name = "olmo"
     ending = ".npy"
+    has_one_width = True
     holds_masks = True
 
     def describe(self, path: str, size_of: SizeOf) -> Description:

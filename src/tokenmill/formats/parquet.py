@@ -88,7 +88,7 @@ class Parquet(Format):
             )
             return f"TRL: DPOTrainer(model, args=DPOConfig(max_length={limit}),\n  {data})"
         packed = any(split.rows for split in manifest.splits.values())
-        options = "max_length=None" + (", packing=False" if packed else "")
+        options = "max_length=None" + (", packing=False, padding_free=True" if packed else "")
         return f"TRL: SFTTrainer(model, args=SFTConfig({options}),\n  {data})"
 
 

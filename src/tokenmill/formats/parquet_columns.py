@@ -1,6 +1,7 @@
 """Which columns of a Parquet file hold ids, masks and boundaries, by the names in use."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -27,6 +28,8 @@ class Columns:
     masks: tuple[str, ...] = ()
     lengths: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()
+    attention: dict[str, str] = field(default_factory=dict)
+    """For a column of ids, the one whose zeros mark its padding."""
 
     @property
     def kind(self) -> str:
@@ -34,18 +37,20 @@ class Columns:
 
 
 def find_columns(schema: pa.Schema) -> Columns | None:
-    types = {field.name: field.type for field in schema}
+    types = dict(zip(schema.names, schema.types, strict=True))
     values = {name: kind.value_type for name, kind in types.items() if is_list(kind)}
     numbers = {name for name, kind in values.items() if pa.types.is_integer(kind)}
     flags = numbers | {name for name, kind in values.items() if pa.types.is_boolean(kind)}
+    partners = {n: re.sub(r"(input_|token_)?ids$|^tokens$", "attention_mask", n) for n in numbers}
+    attention = {n: partner for n, partner in partners.items() if partner in flags - {n}}
     for parts in PAIR_COLUMNS:
         if numbers.issuperset(parts):
             has_texts = all(types.get(n) in (pa.string(), pa.large_string()) for n in PAIR_TEXTS)
-            return Columns(parts, texts=PAIR_TEXTS if has_texts else ())
+            return Columns(parts, texts=PAIR_TEXTS if has_texts else (), attention=attention)
     ids = next((name for name in ID_COLUMNS if name in numbers), None)
     masks = ("labels",) if "labels" in numbers else tuple(n for n in MASK_COLUMNS if n in flags)
     lengths = ("seq_lengths",) if "seq_lengths" in numbers else ()
-    return None if ids is None else Columns((ids,), masks, lengths)
+    return None if ids is None else Columns((ids,), masks, lengths, attention=attention)
 
 
 def is_list(kind: pa.DataType) -> bool:

@@ -1,7 +1,7 @@
 """Read tokenized Parquet, ours or another tool's, a row group at a time.
 
 The footer counts each group's values, so a document or a token is found without a scan. In a
-packed file the documents are the conversations, not the rows.
+packed file the documents are the conversations, not the rows. Padding is in no document.
 """
 
 from collections.abc import Iterator
@@ -15,11 +15,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tokenmill.arrays import Ids, Ints, offsets_of, row_sums
+from tokenmill.arrays import Flags, Ids, Ints, offsets_of, row_sums
 from tokenmill.columns import from_lists, to_arrow
-from tokenmill.errors import DataError, listing
+from tokenmill.errors import DataError, MissingFileError, listing
 from tokenmill.formats.documents import IGNORED, Documents, Pairs
-from tokenmill.formats.parquet_columns import find_columns, is_list
+from tokenmill.formats.parquet_columns import find_columns
 from tokenmill.formats.shard import Boundaries, Shard, overlaps
 from tokenmill.storage import shown, store_of
 
@@ -47,7 +47,13 @@ class ParquetShard(Shard):
             )
             groups = range(parquet.metadata.num_row_groups)
             rows = [parquet.metadata.row_group(number).num_rows for number in groups]
-            documents, tokens = (self._counted if index is None else self._recorded)(parquet, rows)
+            recorded = None if index is None else self._recorded(parquet)
+            documents, tokens = recorded or self._counted(parquet, rows)
+            self.padding = [0] * len(rows) if recorded else self._padding(parquet)
+            """How many ids of each row group have an attention mask of 0."""
+            tokens = [
+                count - left_out for count, left_out in zip(tokens, self.padding, strict=True)
+            ]
         counts = [*rows, *documents, *tokens]
         is_sound = len(documents) == len(rows) and all(0 <= count < 1 << 40 for count in counts)
         if not is_sound or self.dtype.kind not in "iu":
@@ -93,37 +99,30 @@ class ParquetShard(Shard):
         unknown, rows = pa.nulls(stop - start, pa.string()), np.arange(start + 1, stop + 1)
         return pa.table({"file": unknown, "line": to_arrow(rows), "id": unknown})
 
-    def beyond_documents(self) -> str | None:
-        """Name what a trainer would take from the file, but that ids and masks do not say."""
-        [ids_name, *other_parts] = self.columns.ids
+    def masks_its_padding(self) -> bool:
+        """Whether labels or a mask exclude the padding, going by the first group with some."""
+        if not self.columns.masks:
+            return False
         with self._opened() as parquet:
-            present = [n for n in ("labels", "attention_mask") if n in parquet.schema_arrow.names]
-            present = [n for n in present if is_list(parquet.schema_arrow.field(n).type)]
-            for number in range(0 if other_parts or not present else parquet.num_row_groups):
-                table = parquet.read_row_group(number, [ids_name, *present], use_threads=False)
-                values = {name: self._lists(table, name)[0] for name in table.column_names}
-                if "attention_mask" in values and not values["attention_mask"].all():
-                    return "padding"
-                trained = values["labels"] != IGNORED if "labels" in self.columns.masks else None
-                if trained is not None and not (
-                    len(trained) == len(values[ids_name])
-                    and (values["labels"] == values[ids_name])[trained].all()
-                ):
-                    return "labels that differ from the ids"
-        return None
+            number = next(number for number, count in enumerate(self.padding) if count)
+            table = parquet.read_row_group(number, use_threads=False)
+            _, offsets = self._lists(table, self.columns.ids[0])
+            attended, mask = self._attended(table, self.columns.ids[0]), self._mask(table, offsets)
+        return attended is None or mask is None or not mask[~attended].any()
 
     def _overlaps(self, offsets: Ints, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
         if stop > offsets[-1]:
             raise self._damaged("it is shorter than its index says")
         return overlaps(offsets, start, stop)
 
-    def _recorded(self, parquet: pq.ParquetFile, rows: list[int]) -> tuple[list[int], list[int]]:
-        text = (parquet.metadata.metadata or {})[GROUPS_KEY.encode()]
+    def _recorded(self, parquet: pq.ParquetFile) -> tuple[list[int], list[int]] | None:
+        if (text := (parquet.metadata.metadata or {}).get(GROUPS_KEY.encode())) is None:
+            return None
         groups = msgspec.json.decode(text, type=list[tuple[int, int]])
         return [group[0] for group in groups], [group[1] for group in groups]
 
     def _counted(self, parquet: pq.ParquetFile, rows: list[int]) -> tuple[list[int], list[int]]:
-        names = [*self.columns.ids, *self.columns.lengths]
+        names = [*self.columns.ids, *self.columns.lengths, *self.columns.attention.values()]
         # Asking Arrow about a damaged column chunk aborts the process. Starting a buffered read
         # makes it look at every chunk in a place where it raises instead.
         with self._opened(pre_buffer=True) as probe:
@@ -148,11 +147,27 @@ class ParquetShard(Shard):
                 counts.append(len(self._lists(parquet.read_row_group(number, [name]), name)[0]))
         return counts
 
+    def _padding(self, parquet: pq.ParquetFile) -> list[int]:
+        counts = [0] * parquet.num_row_groups
+        paths = [parquet.schema.column(leaf).path for leaf in range(len(parquet.schema))]
+        for name in filter(None, map(self.columns.attention.get, self.columns.ids)):
+            leaf = next(n for n, path in enumerate(paths) if path.startswith(f"{name}."))
+            for number in range(len(counts)):
+                chunk = parquet.metadata.row_group(number).column(leaf)
+                if chunk.physical_type != parquet.schema.column(leaf).physical_type:
+                    raise self._damaged("its footer is damaged")
+                known = chunk.statistics
+                if known is None or not known.has_min_max or known.min <= 0:
+                    table = parquet.read_row_group(number, [name], use_threads=False)
+                    counts[number] += int(np.count_nonzero(self._lists(table, name)[0] == 0))
+        return counts
+
     def _group(self, number: int) -> Documents:
         last = self._last
         if last is None or last[0] != number:
             columns = self.columns
             names = [*columns.ids, *columns.masks, *columns.lengths, *columns.texts]
+            names += columns.attention.values() if self.padding[number] else ()
             with self._opened() as parquet:
                 table = parquet.read_row_group(number, names, use_threads=False)
                 group = self._pairs(table) if len(columns.ids) > 1 else self._sequences(table)
@@ -162,8 +177,22 @@ class ParquetShard(Shard):
             self._last = last = number, group
         return last[1]
 
-    def _sequences(self, table: pa.Table) -> Documents:
-        ids, offsets = self._lists(table, self.columns.ids[0])
+    def _attended(self, table: pa.Table, name: str) -> Flags | None:
+        """Flag the ids of a column that are not padding, if its attention mask was read."""
+        if (partner := self.columns.attention.get(name, "")) not in table.column_names:
+            return None
+        values, offsets = self._lists(table, partner)
+        if not np.array_equal(offsets, self._lists(table, name)[1]):
+            raise self._damaged(f"a row's {partner} and {name} differ in length")
+        return np.asarray(values != 0)
+
+    def _unpadded(self, table: pa.Table, name: str) -> tuple[NDArray[Any], Ints]:
+        ids, offsets = self._lists(table, name)
+        if (attended := self._attended(table, name)) is None:
+            return ids, offsets
+        return ids[attended], offsets_of(row_sums(attended, offsets))
+
+    def _mask(self, table: pa.Table, offsets: Ints) -> Flags | None:
         mask = None
         for name in self.columns.masks:
             values, own_offsets = self._lists(table, name)
@@ -171,18 +200,34 @@ class ParquetShard(Shard):
                 raise self._damaged(f"a row's {name} and {self.columns.ids[0]} differ in length")
             trained = values != (IGNORED if name == "labels" else 0)
             mask = trained if mask is None else mask & trained
-        group = Documents(ids, offsets, mask)
+        return mask
+
+    def _sequences(self, table: pa.Table) -> Documents:
+        [name] = self.columns.ids
+        stored, attended = self._lists(table, name)[1], self._attended(table, name)
+        kept = slice(None) if attended is None else attended
+        mask = self._mask(table, stored)
+        has_labels = self._index is None and "labels" in self.columns.masks
+        group = Documents(
+            *self._unpadded(table, name),
+            mask=None if mask is None else mask[kept],
+            labels=self._lists(table, "labels")[0][kept] if has_labels else None,
+        )
         if not self.columns.lengths:
             return group
         lengths, firsts = self._lists(table, "seq_lengths")
-        if (lengths < 0).any() or not np.array_equal(row_sums(lengths, firsts), group.lengths):
+        is_sound = not (lengths < 0).any()
+        counts_padding = np.array_equal(row_sums(lengths, firsts), np.diff(stored))
+        if is_sound and counts_padding and attended is not None:
+            lengths = row_sums(attended, offsets_of(lengths))
+        if not is_sound or not np.array_equal(row_sums(lengths, firsts), group.lengths):
             raise self._damaged("a row's seq_lengths do not add up to its length")
         starts_row = np.zeros(len(lengths) + 1, np.bool_)
         starts_row[firsts] = True
         return replace(group, offsets=offsets_of(lengths), starts_row=starts_row[:-1])
 
     def _pairs(self, table: pa.Table) -> Documents:
-        parts = [self._lists(table, name) for name in self.columns.ids]
+        parts = [self._unpadded(table, name) for name in self.columns.ids]
         if len(parts) == 2:
             parts.insert(0, (np.zeros(0, self.dtype), np.zeros(len(table) + 1, np.int64)))
         lengths = np.stack([np.diff(offsets) for _, offsets in parts], axis=1)
@@ -208,7 +253,9 @@ class ParquetShard(Shard):
             with store_of(self.path).open(self.path) as file:
                 yield pq.ParquetFile(file, metadata=self._metadata, pre_buffer=pre_buffer)
         except FileNotFoundError:
-            raise self._damaged("it is missing") from None
+            raise MissingFileError(
+                f"{shown(self.path)} is missing.", "Restore it, or write it again."
+            ) from None
         except (pa.ArrowException, OSError, ValueError, LookupError, msgspec.DecodeError) as error:
             raise self._damaged(str(error).strip().rstrip(".") or "it is damaged") from error
 

@@ -27,6 +27,8 @@ class EqualPieces:
 
     tokens: int
     length: int = PIECE_TOKENS
+    is_arbitrary: bool = False
+    """Whether nothing in the file says that a piece ends where it does."""
 
     @property
     def documents(self) -> int:

@@ -14,12 +14,13 @@ from tokenmill.formats import FORMATS, format_named
 from tokenmill.formats.base import Format
 from tokenmill.formats.documents import Documents
 from tokenmill.formats.parquet_shard import ParquetShard
-from tokenmill.formats.scanning import LONGEST_DOCUMENT, SeparatorScan, scan_of
+from tokenmill.formats.scanning import LONGEST_DOCUMENT, EqualPieces, SeparatorScan, scan_of
 from tokenmill.manifest import Manifest
 from tokenmill.reporting import Reporter
 from tokenmill.storage import shown
 
 CHECK_IT = "Run `tokenmill check` on it. If it is misread, give --dtype or --boundaries."
+NAME_SEPARATOR = "Name the token between documents with --eos-id or --bos-id, or tokenize again."
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Survey:
     lowest: int = 0
     highest: int = 0
     has_untrained: bool = False
+    lengths: set[int] = field(default_factory=set)
+    """Some of the documents' lengths: more than one, if they differ."""
     inputs: dict[str, None] = field(default_factory=dict)
     """The files that foreign documents come from, in order."""
     warnings: list[str] = field(default_factory=list)
@@ -104,6 +107,7 @@ def unit_ends(
     needs_tokens = source.is_foreign or delimiter or record.rows is not None or uncounted_mask
     documents = tokens = 0
     for entry in split.entries:
+        _require_real_boundaries(entry, delimiter)
         for run in entry.shard.ranges():
             starts_row = None
             if needs_tokens:
@@ -120,6 +124,13 @@ def unit_ends(
             documents, tokens = documents + len(run), tokens + int(offsets[-1] - offsets[0])
         if source.is_foreign:
             _require_nothing_left(entry, survey)
+    is_framed = source.manifest.tokenizer.eos_added or not source.is_foreign
+    if delimiter and not is_framed and len(survey.lengths) == 1 and documents >= 4:
+        raise UsageError(
+            f"The rows of {shown(source.path)} have one length and no EOS at their ends, so they "
+            "are windows of a stream, and a delimiter before each would fall inside documents.",
+            "Convert to a format that adds no token.",
+        )
     yield np.array([documents]), np.array([tokens])
 
 
@@ -170,10 +181,32 @@ def _note(survey: Survey, entry: ShardEntry, run: range, batch: Documents) -> No
     survey.lowest = min(survey.lowest, int(batch.ids.min(initial=0)))
     survey.highest = max(survey.highest, int(batch.ids.max(initial=0)))
     survey.has_untrained |= batch.mask is not None and not batch.mask.all()
+    survey.lengths |= {int(batch.lengths.min()), int(batch.lengths.max())}
+    if batch.mislabelled().any():
+        raise UsageError(
+            f"{shown(entry.shard.path)} has labels that differ from the ids, which no format "
+            "that tokenmill writes can hold.",
+            "Store labels unshifted, or pack its source again.",
+        )
     if entry.index is None:
         origins = entry.shard.origins(run.start, run.stop)
         names = [None] if origins is None else origins["file"].unique().to_pylist()
         survey.inputs |= dict.fromkeys(name or shown(entry.shard.path) for name in names)
+
+
+def _require_real_boundaries(entry: ShardEntry, delimiter: Delimiter | None) -> None:
+    pieces = getattr(entry.shard, "boundaries", None)
+    # One piece is the whole stream, which can be written as it is.
+    if (
+        isinstance(pieces, EqualPieces)
+        and pieces.is_arbitrary
+        and pieces.documents > (0 if delimiter else 1)
+    ):
+        raise UsageError(
+            f"{shown(entry.shard.path)} has no index and no known separator, so converting it "
+            "would make up where its documents end.",
+            NAME_SEPARATOR,
+        )
 
 
 def _require_nothing_left(entry: ShardEntry, survey: Survey) -> None:
@@ -185,14 +218,12 @@ def _require_nothing_left(entry: ShardEntry, survey: Survey) -> None:
             f"{shown(shard.path)} has {entry.tokens:,} tokens, but its index covers {covered:,}.",
             CHECK_IT,
         )
-    if isinstance(shard, ParquetShard) and (extra := shard.beyond_documents()):
-        raise UsageError(
-            f"{shown(shard.path)} has {extra}, which no format that tokenmill writes can hold.",
-            "Train from it as it is, or pack its source again.",
-        )
+    if isinstance(shard, ParquetShard) and (padding := sum(shard.padding)):
+        survey.warnings.append(f"{padding:,} ids of padding in {shown(shard.path)} were left out.")
     scan = scan_of(shard)
     if isinstance(scan, SeparatorScan) and scan.cuts:
-        survey.warnings.append(
-            f"{shown(shard.path)} has stretches of over {LONGEST_DOCUMENT:,} tokens with no "
-            f"separator; {len(scan.cuts):,} boundaries were put into them."
+        raise UsageError(
+            f"{shown(shard.path)} has a stretch of over {LONGEST_DOCUMENT:,} tokens with no "
+            "separator, so converting it would make up where a document ends.",
+            NAME_SEPARATOR,
         )

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple
 
-from tokenmill.errors import DataError
+from tokenmill.errors import DataError, MissingFileError
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
@@ -70,7 +70,9 @@ class Store(ABC):
         try:
             data = self.read(path, start, size) if size else b""
         except FileNotFoundError:
-            raise DataError(f"{shown(path)} is missing.", "Restore it, or pack again.") from None
+            raise MissingFileError(
+                f"{shown(path)} is missing.", "Restore it, or pack again."
+            ) from None
         if len(data) != size:
             raise DataError(
                 f"{shown(path)} is cut short: it ends before byte {start + size:,}.",
