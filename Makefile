@@ -23,6 +23,7 @@ setup-full: .venv/.full
 
 docs: .venv/.package
 	$(BIN)/python -m tools.reference
+	$(BIN)/python -m tools.interface
 
 # BENCH names some benchmarks, such as BENCH="pack chat"; CORPUS is a folder of JSON Lines.
 bench: .venv/.bench .venvs/bench-datatrove/.installed

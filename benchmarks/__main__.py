@@ -9,7 +9,17 @@ from pathlib import Path
 
 from benchmarks.harness import ROOT, Bench
 
-BENCHMARKS = ("pack", "exactness", "cleaning", "chat", "reading", "inspector", "web", "cluster", "scale")
+BENCHMARKS = (
+    "pack",
+    "exactness",
+    "cleaning",
+    "chat",
+    "reading",
+    "inspector",
+    "web",
+    "cluster",
+    "scale",
+)
 BUILT_CORPUS = ROOT / ".cache" / "corpus"
 
 

@@ -48,12 +48,14 @@ CLASSES = {
     "dataset.document:Source": "file line piece id category",
     "dataset.document:Pair": "prompt chosen rejected",
     "dataset.dropped:Dropped": "reason source excerpt detail survivor",
-    "dataset.batches:Batches": "steps left_out",
-    "dataset.searching:SearchResult": "hits documents matches complete notes",
-    "dataset.searching:Hit": (
+    "dataset.training.batches:Batches": "steps left_out",
+    "dataset.queries.searching:SearchResult": "hits documents matches complete notes",
+    "dataset.queries.searching:Hit": (
         "document source split index start stop before match after matches to_json"
     ),
-    "dataset.statistics:Statistics": "categories sources histogram commonest_tokens to_json",
+    "dataset.queries.statistics:Statistics": (
+        "categories sources histogram commonest_tokens to_json"
+    ),
     "checks.findings:Report": "findings ok to_json",
     "checks.findings:Finding": "code severity message count examples remedy dataset",
     "packing.preview:Preview": "records dropped warnings to_json",

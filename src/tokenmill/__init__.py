@@ -13,12 +13,12 @@ from tokenmill.version import __version__
 if TYPE_CHECKING:
     from tokenmill.chat.api import encode_chat
     from tokenmill.checks import check
+    from tokenmill.conversion.api import convert
     from tokenmill.dataset import Dataset, Document, Split, open
-    from tokenmill.dataset.sampling import sample
+    from tokenmill.dataset.queries.sampling import sample
     from tokenmill.inspector import Translator, inspect, inspect_ids
     from tokenmill.inspector.comparing import compare
     from tokenmill.packing.api import pack
-    from tokenmill.packing.conversion import convert
     from tokenmill.packing.preview import preview
     from tokenmill.tokenizer import Tokenizer, load_tokenizer
 
@@ -30,7 +30,7 @@ _MODULES = {
     "Translator": "inspector",
     "check": "checks",
     "compare": "inspector.comparing",
-    "convert": "packing.conversion",
+    "convert": "conversion.api",
     "encode_chat": "chat.api",
     "inspect": "inspector",
     "inspect_ids": "inspector",
@@ -38,7 +38,7 @@ _MODULES = {
     "open": "dataset",
     "pack": "packing.api",
     "preview": "packing.preview",
-    "sample": "dataset.sampling",
+    "sample": "dataset.queries.sampling",
 }
 
 __all__ = [

@@ -4,7 +4,7 @@ import tempfile
 import tokenmill
 from tests.checks.planting import faults, framed, sentences, summary, write_megatron
 from tests.support import real_tokenizer
-from tokenmill.dataset import scanning
+from tokenmill.dataset.queries import scanning
 from tokenmill.parallel import partition
 
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import tokenmill
 from tests.cluster.lab import RAY_ADDRESS, SECRET, Lab, why_not
 from tests.support import command, dataset_bytes, interrupted, real_tokenizer, write_corpus
 
@@ -132,6 +133,17 @@ def test_reading_commands_work_on_remote_shards(world, remote, tmp_path):
     assert [f["code"] for f in findings[0]] == [f["code"] for f in findings[1]]
     output("sample", remote, "-o", tmp_path / "sampled.jsonl")
     assert json.loads((tmp_path / "sampled.jsonl").read_text().split("\n")[0])["num_tokens"] > 0
+
+
+def test_the_web_app_serves_remote_shards(world, remote):
+    server = world.lab.start(command("serve", remote, "--port", 7860))
+    world.lab.wait_for(server, lambda: "Serving at" in server.log.read_text())
+    fetch = "import requests, sys; print(requests.get(sys.argv[1]).text)"
+    address = "http://127.0.0.1:7860/api/datasets/done/documents/7?split=val"
+    reply = world.lab.python(fetch, address)
+    world.lab.kill(server)
+    source = tokenmill.open(world.corpus.parent / "local")["val"][7].source
+    assert f'"line":{source.line}' in reply
 
 
 def test_one_document_is_read_by_range(world, remote):

@@ -8,10 +8,10 @@ import pytest
 
 import tokenmill
 from tests.support import public_data, real_tokenizer
-from tokenmill.dataset import scanning
-from tokenmill.dataset.categories import documents_in_category
-from tokenmill.dataset.searching import search
-from tokenmill.dataset.statistics import statistics
+from tokenmill.dataset.queries import scanning
+from tokenmill.dataset.queries.categories import documents_in_category
+from tokenmill.dataset.queries.searching import search
+from tokenmill.dataset.queries.statistics import statistics
 
 SIZES = {"web/0.npy": 3000, "web/1.npy": 3000, "code/0.npy": 5}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import tokenmill
-from tokenmill.dataset import categories
+from tokenmill.dataset.queries import categories
 
 
 def chosen(rows):

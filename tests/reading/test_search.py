@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import tokenmill
 from tests.support import real_tokenizer
-from tokenmill.dataset import scanning
-from tokenmill.dataset.matching import IdPattern, TextPattern
-from tokenmill.dataset.searching import MAX_QUERY, search
+from tokenmill.dataset.queries import scanning
+from tokenmill.dataset.queries.matching import IdPattern, TextPattern
+from tokenmill.dataset.queries.searching import MAX_QUERY, search
 
 TEXTS = [
     "The miller's unbelievable wheel turned; the wheel was believable.",

@@ -3,10 +3,10 @@ from itertools import islice
 
 import pytest
 
-from tokenmill.dataset import categories
-from tokenmill.dataset import statistics as module
-from tokenmill.dataset.categories import documents_in_category
-from tokenmill.dataset.statistics import statistics
+from tokenmill.dataset.queries import categories
+from tokenmill.dataset.queries import statistics as module
+from tokenmill.dataset.queries.categories import documents_in_category
+from tokenmill.dataset.queries.statistics import statistics
 
 
 def documents(dataset):

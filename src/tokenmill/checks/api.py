@@ -15,7 +15,7 @@ from tokenmill.checks.files import cannot_open, unreadable
 from tokenmill.checks.findings import Finding, Report, finding
 from tokenmill.checks.subject import Subject
 from tokenmill.dataset import Dataset
-from tokenmill.dataset.scanning import executor_for
+from tokenmill.dataset.queries.scanning import executor_for
 from tokenmill.errors import DataError, UsageError
 from tokenmill.reporting import Reporter
 from tokenmill.storage import join, shown

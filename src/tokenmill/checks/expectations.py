@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenmill.arrays import Flags, Ids, Ints, offsets_of, rows_at
-from tokenmill.dataset.scanning import Stretch
+from tokenmill.dataset.queries.scanning import Stretch
 from tokenmill.errors import DataError
 from tokenmill.formats.inference import USUAL_SEPARATORS
 from tokenmill.manifest import Manifest

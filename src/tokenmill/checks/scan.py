@@ -12,7 +12,7 @@ from tokenmill.checks.fine_tuning import Markers, check_fine_tuning
 from tokenmill.checks.foreign import check_labels, check_zeros
 from tokenmill.checks.repetition import check_repetition
 from tokenmill.checks.tokens import check_frame, check_ids
-from tokenmill.dataset.scanning import Stretch
+from tokenmill.dataset.queries.scanning import Stretch
 from tokenmill.errors import DataError
 from tokenmill.parallel.blocks import Block, write_blocks
 

@@ -18,7 +18,7 @@ from tokenmill.checks.round_trip import wrong_tokenizer
 from tokenmill.checks.scan import Scan, Scanned
 from tokenmill.checks.tokens import token_findings
 from tokenmill.dataset import Dataset
-from tokenmill.dataset.scanning import stretches
+from tokenmill.dataset.queries.scanning import stretches
 from tokenmill.errors import DataError
 from tokenmill.formats.scanning import EqualPieces
 from tokenmill.formats.shard import BinaryShard, Shard

@@ -12,7 +12,7 @@ from tokenmill.arrays import Flags, Ids, Ints, rows_at
 from tokenmill.checks.codes import Severity
 from tokenmill.checks.expectations import Expected
 from tokenmill.checks.findings import Finding, Place, Tally, finding
-from tokenmill.dataset.scanning import Batch
+from tokenmill.dataset.queries.scanning import Batch
 from tokenmill.manifest import Manifest
 from tokenmill.tokenizer import Tokenizer
 

@@ -23,7 +23,7 @@ def command(path: str, output: str, rebuild: bool | None, as_json: bool, **optio
     file. Every token, boundary and mask is kept, or the command says what does not fit.
     """
     from tokenmill.cli.summary import summary_rows
-    from tokenmill.packing.conversion import convert
+    from tokenmill.conversion.api import convert
     from tokenmill.storage import shown
 
     with Progress() as progress:

@@ -10,7 +10,7 @@ from tokenmill.arrays import Flags, Ids, offsets_of
 from tokenmill.cli.terminal import counted, one_line, styled
 from tokenmill.dataset import Document
 from tokenmill.dataset.dropped import Dropped
-from tokenmill.dataset.padding import SIDES, Row
+from tokenmill.dataset.training.padding import SIDES, Row
 from tokenmill.escaping import visible
 from tokenmill.tokenizer import Tokenizer
 

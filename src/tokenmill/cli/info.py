@@ -27,7 +27,7 @@ def command(path: str, limit: int, as_json: bool, **options: Any) -> None:
     import tokenmill
     from tokenmill.cli.statistics import statistics_rows
     from tokenmill.cli.summary import summary_rows
-    from tokenmill.dataset.statistics import statistics
+    from tokenmill.dataset.queries.statistics import statistics
     from tokenmill.storage import shown
 
     asked = {name: options.pop(name) for name in ("split", "exact", "workers")}

@@ -28,7 +28,7 @@ from tokenmill.cli.terminal import counted, one_line, print_json
 @json_option
 def command(paths: tuple[str, ...], output: str | None, as_json: bool, **options: Any) -> None:
     """Write a seeded sample of each category's documents as JSON Lines."""
-    from tokenmill.dataset.sampling import sample
+    from tokenmill.dataset.queries.sampling import sample
     from tokenmill.storage import shown
 
     rows = sample(*paths, output=output, reporter=Progress(), **options)

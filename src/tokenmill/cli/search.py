@@ -9,7 +9,7 @@ from tokenmill.cli.terminal import counted, one_line, print_json, say, styled
 from tokenmill.errors import UsageError
 
 if TYPE_CHECKING:
-    from tokenmill.dataset.searching import Hit, SearchResult
+    from tokenmill.dataset.queries.searching import Hit, SearchResult
 
 
 @click.command("search", params=setting_options(["workers"]))
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 def command(path: str, text: str | None, ids: str | None, as_json: bool, **options: Any) -> None:
     """Find the documents that contain a text, however it was tokenized."""
     import tokenmill
-    from tokenmill.dataset.searching import search
+    from tokenmill.dataset.queries.searching import search
 
     asked = {
         name: options.pop(name) for name in ("split", "limit", "context", "timeout", "workers")

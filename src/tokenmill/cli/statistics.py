@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from tokenmill.cli.terminal import one_line
-from tokenmill.dataset.statistics import Share, Statistics
+from tokenmill.dataset.queries.statistics import Share, Statistics
 
 BAR_WIDTH = 30
 

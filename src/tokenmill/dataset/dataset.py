@@ -15,8 +15,8 @@ from tokenmill.storage import join, shown
 from tokenmill.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from tokenmill.dataset.searching import SearchResult
-    from tokenmill.dataset.statistics import Statistics
+    from tokenmill.dataset.queries.searching import SearchResult
+    from tokenmill.dataset.queries.statistics import Statistics
 
 
 class NoSuchSplit(UsageError, KeyError):
@@ -108,7 +108,7 @@ class Dataset(Mapping[str, Split]):
 
         The result has up to `limit` documents, with `context` characters around each match.
         """
-        from tokenmill.dataset.searching import search
+        from tokenmill.dataset.queries.searching import search
 
         return search(
             self,
@@ -130,7 +130,7 @@ class Dataset(Mapping[str, Split]):
         workers: int | None = None,
     ) -> "Statistics":
         """Count tokens by category and source, the lengths, and the `top` commonest tokens."""
-        from tokenmill.dataset.statistics import statistics
+        from tokenmill.dataset.queries.statistics import statistics
 
         return statistics(self, split=split, top=top, exact=exact, workers=workers)
 

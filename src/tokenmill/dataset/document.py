@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from tokenmill.arrays import Flags, Ids
-from tokenmill.dataset.collating import register_with_torch
-from tokenmill.dataset.padding import Row, sides_of
+from tokenmill.dataset.training.collating import register_with_torch
+from tokenmill.dataset.training.padding import Row, sides_of
 from tokenmill.tokenizer import Tokenizer
 
 

@@ -9,8 +9,8 @@ import msgspec
 from numpy.typing import DTypeLike
 
 from tokenmill.dataset.dataset import Dataset
+from tokenmill.dataset.foreign.overrides import BoundaryRule, Overrides, dtype_name
 from tokenmill.dataset.index import IndexTable
-from tokenmill.dataset.overrides import BoundaryRule, Overrides, dtype_name
 from tokenmill.dataset.split import ShardEntry
 from tokenmill.dataset.workspace import is_publishing, is_unfinished
 from tokenmill.dataset.writing import index_name
@@ -53,8 +53,8 @@ def open(
     if manifest is not None and _agrees(manifest, given) and not (base or mix_tokenizer):
         return open_with_manifest(location, manifest, tokenizer)
 
-    from tokenmill.dataset.foreign import open_foreign
-    from tokenmill.dataset.locating import locate
+    from tokenmill.dataset.foreign.locating import locate
+    from tokenmill.dataset.foreign.opening import open_foreign
 
     found = locate(location, mix_base=base, mix_tokenizer=mix_tokenizer)
     paths = {shard.path for shard in found.shards}

@@ -19,7 +19,7 @@ from tokenmill.storage import shown
 from tokenmill.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from tokenmill.dataset.batches import Batches
+    from tokenmill.dataset.training.batches import Batches
 
 
 class FileFault(NamedTuple):
@@ -159,7 +159,7 @@ class Split(Sequence[Document]):
         drop_last: bool | None = None,
     ) -> "Batches":
         """Return one epoch of NumPy batches, shuffled if there is a `seed`. See `Batches`."""
-        from tokenmill.dataset.batches import Batches
+        from tokenmill.dataset.training.batches import Batches
 
         return Batches(
             self,

@@ -13,7 +13,7 @@ import xxhash
 
 from tokenmill import dataset as datasets
 from tokenmill.dataset import Dataset
-from tokenmill.dataset.sample_file import SampleFile
+from tokenmill.dataset.queries.sample_file import SampleFile
 from tokenmill.dataset.workspace import is_publishing
 from tokenmill.errors import TokenmillError, listing
 from tokenmill.manifest import MANIFEST

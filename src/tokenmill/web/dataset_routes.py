@@ -8,10 +8,10 @@ import msgspec
 from fastapi import APIRouter, Path, Query, Response
 
 from tokenmill.dataset import Dataset, Split
-from tokenmill.dataset.excerpts import Excerpt, Section, excerpts
-from tokenmill.dataset.paging import Contents, contents_of, indexes_in
-from tokenmill.dataset.sample_file import SPLIT, SampleContents, SampleFile
-from tokenmill.dataset.statistics import statistics as count_statistics
+from tokenmill.dataset.queries.excerpts import Excerpt, Section, excerpts
+from tokenmill.dataset.queries.paging import Contents, contents_of, indexes_in
+from tokenmill.dataset.queries.sample_file import SPLIT, SampleContents, SampleFile
+from tokenmill.dataset.queries.statistics import statistics as count_statistics
 from tokenmill.errors import TokenmillError, UsageError
 from tokenmill.settings import DEFAULTS, OPTIONS, flag
 from tokenmill.web import tasks

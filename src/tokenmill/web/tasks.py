@@ -7,9 +7,9 @@ from typing import Any
 import tokenmill.inspector as inspector
 from tokenmill.checks import check as check_dataset
 from tokenmill.dataset import Dataset
-from tokenmill.dataset.paging import locate
-from tokenmill.dataset.sample_file import SampleFile
-from tokenmill.dataset.searching import search as search_dataset
+from tokenmill.dataset.queries.paging import locate
+from tokenmill.dataset.queries.sample_file import SampleFile
+from tokenmill.dataset.queries.searching import search as search_dataset
 from tokenmill.inspector.inspection import Tokens
 from tokenmill.parallel.process import usable_cores
 from tokenmill.tokenizer import Tokenizer

@@ -12,7 +12,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from tokenmill.chat.api import encode_chat
-from tokenmill.dataset.excerpts import sections_of
+from tokenmill.dataset.queries.excerpts import sections_of
 from tokenmill.downloads import cache_folder
 from tokenmill.errors import TokenmillError, UsageError
 from tokenmill.inspector import Translator, flores

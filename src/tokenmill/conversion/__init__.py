@@ -1,0 +1,1 @@
+"""The same tokens in another layout, through the writers that `pack` uses."""

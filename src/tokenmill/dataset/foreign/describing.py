@@ -1,0 +1,155 @@
+"""Settle the format and the width of another tool's files, from their headers and samples."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tokenmill.dataset.foreign.locating import Located, Locations
+from tokenmill.dataset.foreign.overrides import Overrides
+from tokenmill.errors import DataError, MissingFileError, UsageError, listing
+from tokenmill.formats import reader_named
+from tokenmill.formats.base import Description
+from tokenmill.formats.detection import detect_format
+from tokenmill.formats.inference import evident_width
+from tokenmill.formats.shard import Extent, Stream
+from tokenmill.storage import is_url, shown
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+REQUESTS_AT_ONCE = 16
+BY_WIDTH = {1: "uint8", 2: "uint16", 4: "uint32", 8: "int64"}
+
+
+@dataclass
+class Described:
+    place: Located
+    description: Description
+    size: int
+    dtype: np.dtype[Any]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the file has as many tokens as is recorded, if that is."""
+        tokens = self.description.tokens
+        tokens = self.stream.tokens if tokens is None else tokens
+        return self.description.header_bytes + tokens * self.dtype.itemsize == self.size
+
+    @property
+    def stream(self) -> Stream:
+        """The tokens that the file really has."""
+        skip = self.description.header_bytes
+        tokens = max(0, self.size - skip) // self.dtype.itemsize
+        return Stream(self.dtype, (Extent(self.place.path, skip, tokens),))
+
+
+def for_each(function: Callable[[T], R], items: Sequence[T], *, remote: bool) -> list[R]:
+    """A mix names thousands of files, and a store is slow to answer each request."""
+    if not remote:
+        return list(map(function, items))
+    threads = ThreadPoolExecutor(REQUESTS_AT_ONCE)
+    try:
+        return list(threads.map(function, items))
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+def describe_all(
+    found: Locations, given: Overrides, vocab_size: int | None, notes: list[str]
+) -> tuple[str, list[Described]]:
+    """Return the format and the shards, and add to `notes` what was inferred."""
+    remote = is_url(found.shards[0].path)
+    format, places = _choose_format(found, given.format, notes, remote)
+    reader = reader_named(format)
+    sizes = [found.size_of(place.path) or 0 for place in places]
+    descriptions = for_each(lambda p: reader.describe(p.path, found.size_of), places, remote=remote)
+    if given.dtype and descriptions[0].shard:
+        raise UsageError(f"The {format} format records its own width.", "Leave out --dtype.")
+    dtypes = [given.dtype or description.dtype for description in descriptions]
+    if unknown := [number for number, dtype in enumerate(dtypes) if dtype is None]:
+        evidence = for_each(lambda n: _width(descriptions[n], sizes[n]), unknown, remote=remote)
+        fallback = next(filter(None, evidence), None) or _assumed_width(format, vocab_size)
+        if format == "olmo" and vocab_size and vocab_size <= 1 << 8 and fallback[0] == 2:
+            evidence, fallback = [None] * len(unknown), _assumed_width(format, vocab_size)
+        for number, shown_width in zip(unknown, evidence, strict=True):
+            width, reason = shown_width or fallback
+            dtypes[number] = BY_WIDTH[width]
+            notes.append(f"Tokens are read as {BY_WIDTH[width]}, {reason}; --dtype overrides.")
+    notes += (note for description in descriptions for note in description.notes)
+    shards = zip(places, descriptions, sizes, (np.dtype(str(name)) for name in dtypes), strict=True)
+    return format, [Described(*shard) for shard in shards]
+
+
+def mixed_widths(files: Sequence[Described]) -> str | None:
+    """Name the files of each width, if there are several."""
+    filled = [file for file in files if file.stream.tokens and not file.description.shard]
+    if len({file.dtype.itemsize for file in filled}) < 2:
+        return None
+    names: dict[str, list[str]] = {}
+    for file in filled:
+        names.setdefault(file.dtype.name, []).append(shown(file.place.path))
+    widths = "; ".join(f"{dtype} in {listing(paths, 3)}" for dtype, paths in names.items())
+    return f"The files differ in width: {widths}."
+
+
+def _choose_format(
+    found: Locations, given: str | None, notes: list[str], remote: bool
+) -> tuple[str, list[Located]]:
+    def detect(place: Located) -> str | None:
+        if found.size_of(place.path) is None:
+            remedy = "Say where its paths start with --mix-base." if found.is_mix else "Restore it."
+            raise MissingFileError(f"{shown(place.path)} is missing.", remedy)
+        return detect_format(place.path, found.size_of)
+
+    by_format: dict[str | None, list[Located]] = {}
+    for place, name in zip(
+        found.shards, for_each(detect, found.shards, remote=remote), strict=True
+    ):
+        by_format.setdefault(name, []).append(place)
+    if given is not None:
+        ending = reader_named(given).ending
+        alike = [place for place in found.shards if place.path.endswith(ending)]
+        places = by_format.get(given) or alike or (found.shards if len(found.shards) == 1 else [])
+        if not places:
+            raise UsageError(f"None of the files ends in {ending}.", "Leave out --format.")
+        if others := [shown(p.path) for p in set(found.shards).difference(places)]:
+            notes.append(f"Left out, as not {given}: {listing(sorted(others), 3)}.")
+        return given, places
+    examples = {name: shown(places[0].path) for name, places in by_format.items()}
+    if examples.keys() == {"megatron", "flat"}:
+        raise DataError(
+            f"{examples['flat']} has no .idx, unlike {examples['megatron']}.",
+            "Restore it, or leave that file out with --format megatron.",
+        )
+    if len(examples) > 1:
+        kinds = ", ".join(f"{path} is {name}" for name, path in examples.items())
+        raise DataError(f"The files are of several formats: {kinds}.", "Choose one with --format.")
+    [(name, places)] = by_format.items()
+    if name is None:
+        raise DataError(
+            f"{examples[None]} is not a shard in any format that tokenmill knows.",
+            "If it holds bare tokens, add --format flat. To tokenize text, use `tokenmill pack`.",
+        )
+    notes.append(f"The format is {name}, by the files' names and first bytes; --format overrides.")
+    return name, places
+
+
+def _width(description: Description, size: int) -> tuple[int, str] | None:
+    width = evident_width(description.files[0], size)
+    tokens = description.tokens
+    # A wide file that lost half of its bytes would pass for a narrow one by its count alone.
+    if tokens and size % tokens == 0 and size // tokens in BY_WIDTH and width in (None, 2):
+        return size // tokens, "by the file's size and the count in its index"
+    if width is None:
+        return None
+    return width, "by the pattern of their bytes"
+
+
+def _assumed_width(format: str, vocab_size: int | None) -> tuple[int, str]:
+    if vocab_size is None:
+        return 2, "the usual width, since nothing shows another"
+    width = 1 if format == "olmo" and vocab_size <= 1 << 8 else 2 if vocab_size <= 1 << 16 else 4
+    return width, "by the size of the vocabulary"

@@ -1,0 +1,1 @@
+"""Questions about a whole dataset: search, statistics, samples and pages."""

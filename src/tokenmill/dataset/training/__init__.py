@@ -1,0 +1,1 @@
+"""A split as the arrays that a training loop takes."""
