@@ -161,7 +161,8 @@ class Settings:
     format: FormatName | None = _option(
         None, "Output", "The layout. By default megatron for text, parquet for chats and pairs.")
     shard_tokens: int | None = _option(
-        None, "Output", "The most tokens in a shard (250M by default); a document is never cut.",
+        None, "Output", "The most tokens in a shard; a document is never cut. By default 64M "
+        "(8M for parquet), and up to 1,024M for a large split.",
         metavar="SIZE", minimum=1)
     shuffle: bool = _option(
         False, "Output", "Shuffle documents across all shards of a split.")

@@ -9,6 +9,7 @@ import pytest
 
 import tokenmill
 from tests.support import byte_texts, command, dataset_bytes, write_jsonl
+from tokenmill.formats import format_named
 
 
 @pytest.fixture
@@ -117,6 +118,7 @@ def test_a_recipe_is_relative_to_its_folder_and_flags_override_it(cli, source, t
         ("workers = 0", "--workers must be at least 1"),
         ("val =", "recipe.toml: Invalid value"),
         ('format = "flat"\nshard_tokens = 5', "one file per split"),
+        ('format = "llmc"\nshard_tokens = 3_000_000_000', "holds at most"),
     ],
 )
 def test_wrong_usage_exits_with_2(line, message, cli, source, tmp_path):
@@ -181,3 +183,10 @@ def test_an_unguarded_script_can_use_workers(tmp_path):
     assert (
         subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path) == b"started\n2000\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("total", "size"), [(1, 64e6), (256 * 64e6, 64e6), (256 * 64e6 + 1, 128e6), (1e13, 1024e6)]
+)
+def test_the_default_shard_grows_with_the_split(total, size):
+    assert format_named("megatron").max_tokens(None, total) == size

@@ -54,7 +54,7 @@ def test_the_sample_is_bounded_however_long_a_document_is(monkeypatch):
     use_engine(monkeypatch, str)
     encoder = verified.VerifiedEncoder(tokenmill.load_tokenizer("bytes"))
     encoder.encode(["a" * 4_000_000])
-    assert encoder.checked_bytes == 4000
+    assert encoder.checked_bytes == 2000
 
 
 def test_a_library_that_changes_mid_run_is_never_mixed(cli, tmp_path, monkeypatch):

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,7 +18,6 @@ from tokenmill.dataset import Dataset, opening
 from tokenmill.dataset.split import ShardEntry
 from tokenmill.dataset.workspace import Workspace
 from tokenmill.dataset.writing import (
-    DEFAULT_SHARD_TOKENS,
     FileMaker,
     SplitTally,
     WrittenShard,
@@ -69,7 +68,8 @@ def convert(
     """
     layout, reporter = format_named(format), reporter or Reporter()
     settings = Settings.parse({"shard_tokens": shard_tokens, "workers": workers})
-    max_tokens = layout.max_tokens(settings.shard_tokens, DEFAULT_SHARD_TOKENS)
+    limit = partial(layout.max_tokens, settings.shard_tokens)
+    limit()  # A size that cannot be is refused before anything is read.
     folder = os.path.expanduser(os.fspath(output))
     source = opening.open(path, tokenizer=tokenizer, format=source_format, **opening_options)
     recording.require_apart(source, folder if is_url(folder) else os.path.realpath(folder))
@@ -82,7 +82,7 @@ def convert(
             reporter.note(f"{shown(folder)} is up to date: nothing to do.")
             return opening.open_with_manifest(folder, workspace.existing)
         recording.require_intact(source, reporter)
-        tasks, survey = _plan(source, max_tokens, delimiter, reporter)
+        tasks, survey = _plan(source, limit, delimiter, reporter)
         if survey.has_untrained and not layout.holds_masks:
             raise planning.refusal(source, layout, "loss masks", "holds_masks")
         manifest.dtype = planning.choose_dtype(source, layout, survey, delimiter)
@@ -98,14 +98,14 @@ def convert(
 
 
 def _plan(
-    source: Dataset, max_tokens: int, delimiter: Delimiter | None, reporter: Reporter
+    source: Dataset, limit: Callable[[int], int], delimiter: Delimiter | None, reporter: Reporter
 ) -> tuple[list[_Task], Survey]:
     tasks: list[_Task] = []
     survey = Survey()
     reporter.stage("Planning shards", source.manifest.tokens, "tokens")
     for name, split in source.items():
         points = planning.unit_ends(source, split, delimiter, survey, reporter)
-        cuts = list(planning.cut(points, max_tokens))
+        cuts = list(planning.cut(points, limit(split.tokens)))
         for number, (begin, end) in enumerate(cuts):
             size = end.documents - begin.documents, end.tokens - begin.tokens
             ranges = split.shard_ranges(begin.documents, end.documents)

@@ -17,8 +17,6 @@ from tokenmill.manifest import FileRecord, ShardRecord, SplitRecord
 from tokenmill.storage import join, store_of
 from tokenmill.storage.checksums import ChecksumWriter
 
-DEFAULT_SHARD_TOKENS = 250_000_000
-
 
 class FileMaker:
     """Creates a dataset's files, and remembers the size and checksum of each."""

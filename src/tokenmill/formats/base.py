@@ -13,6 +13,9 @@ from tokenmill.manifest import Manifest, TokenizerRecord
 from tokenmill.settings import Settings
 from tokenmill.tokenizer import Tokenizer
 
+WANTED_SHARDS = 256
+MOST_SHARD_TOKENS = 1_024_000_000
+
 Create: TypeAlias = Callable[[str], AbstractContextManager[BinaryIO]]
 """Opens a new file of the dataset by name. It cannot seek, and is checksummed as it is written."""
 SizeOf: TypeAlias = Callable[[str], int | None]
@@ -88,18 +91,25 @@ class Format(Reader):
     holds_pairs: ClassVar[bool] = False
     holds_packed_rows: ClassVar[bool] = False
     one_file_per_split: ClassVar[bool] = False
+    least_shard_tokens: ClassVar[int] = 64_000_000
 
     def settle(self, settings: Settings, tokenizer: Tokenizer) -> Settings:
         """Fill in what this layout's trainers expect, before BOS and EOS get their defaults."""
         return settings
 
-    def max_tokens(self, shard_tokens: int | None, default: int) -> int:
-        """Return how many tokens a shard may have, or refuse a size that cannot be."""
+    def max_tokens(self, shard_tokens: int | None, total: int = 0) -> int:
+        """Return how many of a split's tokens a shard may have, or refuse a size that cannot be."""
         if self.one_file_per_split and shard_tokens:
             raise UsageError(
                 f"The {self.name} format has one file per split.", "Leave out --shard-tokens."
             )
-        return 1 << 62 if self.one_file_per_split else shard_tokens or default
+        if self.one_file_per_split:
+            return 1 << 62
+        # Small shards let several cores write; a large split gets larger ones, to keep them few.
+        default = self.least_shard_tokens
+        while default < MOST_SHARD_TOKENS and total > WANTED_SHARDS * default:
+            default *= 2
+        return shard_tokens or default
 
     def dtype_for(self, vocab_size: int) -> str:
         return "uint16" if vocab_size <= 1 << 16 else "uint32"

@@ -78,12 +78,12 @@ class LlmC(Format):
         eos = bool(settings.eos or eos_token)
         return replace(settings, bos=True, bos_token=token, eos=eos, eos_token=eos_token)
 
-    def max_tokens(self, shard_tokens: int | None, default: int) -> int:
+    def max_tokens(self, shard_tokens: int | None, total: int = 0) -> int:
         if (shard_tokens or 0) > MAX_TOKENS:
             raise UsageError(
                 f"An llm.c shard holds at most {MAX_TOKENS:,} tokens.", "Lower --shard-tokens."
             )
-        return super().max_tokens(shard_tokens, default)
+        return super().max_tokens(shard_tokens, total)
 
     def file_names(self, contents: Contents, plan: ShardPlan) -> list[str]:
         return [f"data_{plan.split}_{plan.number:06d}.bin"]

@@ -29,6 +29,7 @@ class Parquet(Format):
     holds_masks = True
     holds_pairs = True
     holds_packed_rows = True
+    least_shard_tokens = 8_000_000
 
     def describe(self, path: str, size_of: SizeOf) -> Description:
         shard = ParquetShard(path)

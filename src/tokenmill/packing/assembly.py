@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from tokenmill.dataset.workspace import Workspace
 from tokenmill.dataset.writing import (
-    DEFAULT_SHARD_TOKENS,
     SplitTally,
     WrittenShard,
     index_name,
@@ -41,9 +40,9 @@ def assemble(
     shard_tokens: int | None,
 ) -> tuple[dict[str, SplitRecord], dict[str, FileRecord]]:
     layout = format_named(format)
-    max_tokens = 1 << 62 if layout.one_file_per_split else shard_tokens or DEFAULT_SHARD_TOKENS
     tasks: list[_ShardTask] = []
     for split, segments in splits.items():
+        max_tokens = layout.max_tokens(shard_tokens, sum(segment.tokens for segment in segments))
         groups = list(cut_at(segments, max_tokens))
         for number, group in enumerate(groups):
             documents, tokens = sum(s.documents for s in group), sum(s.tokens for s in group)

@@ -75,10 +75,7 @@ def make_job(files: Sequence[InputFile], tokenizer: Tokenizer, settings: Setting
     format = settings.format or ("megatron" if kind == "text" else "parquet")
     layout = format_named(format)
     settings = replace(_with_fields(settings, sample), kind=kind, format=format)
-    if layout.one_file_per_split and settings.shard_tokens:
-        raise UsageError(
-            f"The {layout.name} format has one file per split.", "Leave out --shard-tokens."
-        )
+    layout.max_tokens(settings.shard_tokens)  # Refuses a size that cannot be, before any work.
     chat = None
     if kind == "text":
         settings = _for_text(settings, sample, layout, tokenizer)

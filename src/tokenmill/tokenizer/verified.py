@@ -18,10 +18,10 @@ from tokenmill.tokenizer.engines import Encode, fast_engines, start_loading
 from tokenmill.tokenizer.probe import probe_texts
 from tokenmill.tokenizer.results import Encoded
 
-# The reference is some fifty times slower, so this share costs a few percent of a run.
-SAMPLE_SHARE = 1 / 2000
-FIRST_SAMPLE_CHARS = 2000
-MIN_SAMPLE_CHARS = 500
+# The reference is up to a hundred times slower, so this share costs a few percent of a run.
+SAMPLE_SHARE = 1 / 4000
+FIRST_SAMPLE_CHARS = 1000
+MIN_SAMPLE_CHARS = 400
 # The reference needs over a hundred bytes of memory for each that it is given in one call.
 CALL_CHARS = 3 << 19
 
