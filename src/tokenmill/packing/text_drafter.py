@@ -30,7 +30,9 @@ class TextDrafter:
             allow_special=job.settings.allow_special,
             fast=job.settings.engine == "auto",
         )
-        names = groupby(sorted(job.tokenizer.special_tokens), key=lambda name: name[:2])
+        names = groupby(
+            sorted(map(str.encode, job.tokenizer.special_tokens)), key=lambda name: name[:2]
+        )
         self._special_prefixes = [os.path.commonprefix(list(g)) for _, g in names]  # noqa: RUF071
 
     def draft(self, records: Records) -> Drafts:
@@ -41,7 +43,7 @@ class TextDrafter:
         if len(utf8) != len(pieces.texts):
             utf8, sizes = self._checked_utf8(pieces)
         framed = encoded.framed(bos=job.bos, eos=job.eos, dtype=job.contents.dtype)
-        measures = {"text_bytes": sizes, "special_text": self._has_special_text(pieces)}
+        measures = {"text_bytes": sizes, "special_text": self._has_special_text(pieces.texts, utf8)}
         if job.format == "flat":
             measures["words"] = count_words(utf8)
         dedup = job.settings.dedup
@@ -97,13 +99,13 @@ class TextDrafter:
         failed = np.array(list(map(bool, problems)), np.bool_)
         pieces.drop(failed, drops.INVALID, problems.__getitem__, remedy)
 
-    def _has_special_text(self, pieces: Pieces) -> Ints:
-        found = np.zeros(len(pieces.texts), np.int64)
-        texts, pattern = pieces.texts, self._job.tokenizer.special_pattern
+    def _has_special_text(self, texts: list[str], utf8: list[bytes]) -> Ints:
+        found = np.zeros(len(texts), np.int64)
+        pattern = self._job.tokenizer.special_pattern
         for prefix in self._special_prefixes:
-            # The test for one character runs at memory speed, and spares most texts the rest.
-            for place in compress(count(), map(contains, texts, repeat(prefix[0]))):
-                if prefix in texts[place] and pattern.search(texts[place]):
+            # The test for one byte runs at memory speed, and spares most texts the rest.
+            for place in compress(count(), map(contains, utf8, repeat(prefix[0]))):
+                if prefix in utf8[place] and pattern.search(texts[place]):
                     found[place] = 1
         return found
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tokenmill.arrays import Ids, Ints, offsets_of
+
+# Rows of about this many tokens are quicker to copy one by one than through a mask.
+LONG_ROW = 800
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,12 +55,19 @@ class Encoded:
         added = (bos is not None) + (eos is not None)
         offsets = self.offsets + added * np.arange(len(self.offsets))
         ids: Any = np.empty(offsets[-1], dtype)
-        is_content = np.ones(len(ids), np.bool_)
-        for token, places in ((bos, offsets[:-1]), (eos, offsets[1:] - 1)):
-            if token is not None:
-                ids[places] = token
+        marks = [(bos, offsets[:-1]), (eos, offsets[1:] - 1)]
+        marks = [(token, places) for token, places in marks if token is not None]
+        if len(ids) > LONG_ROW * len(self):
+            starts = (offsets[:-1] + (bos is not None)).tolist()
+            for start, (low, high) in zip(starts, pairwise(self.offsets.tolist()), strict=True):
+                ids[start : start + high - low] = self.ids[low:high]
+        else:
+            is_content = np.ones(len(ids), np.bool_)
+            for _, places in marks:
                 is_content[places] = False
-        ids[is_content] = self.ids.astype(dtype, copy=False)
+            ids[is_content] = self.ids.astype(dtype, copy=False)
+        for token, places in marks:
+            ids[places] = token
         return Encoded(ids, offsets)
 
 
