@@ -87,6 +87,27 @@ def test_a_match_never_spans_two_documents(packed):
     assert search(data, "end").matches == search(data, ids=b"le").matches == 1
 
 
+def test_a_pair_is_searched_as_the_model_sees_it(packed, cli):
+    pair = {"prompt": "2+2=", "chosen": "four", "rejected": "nine"}
+    data = packed([{"prompt": "3*3 is ", "chosen": "9", "rejected": "six"}, pair])
+    assert search(data, "<eos>nine").matches == search(data, ids=[257, ord("n")]).matches == 0
+    for query, expected in {
+        "2+": ("prompt", "<bos>", "2=", b"2+"),
+        "ou": ("chosen", "<bos>2+2=f", "r<eos>", b"ou"),
+        "in": ("rejected", "<bos>2+2=n", "e<eos>", b"in"),
+        "=fo": ("chosen", "<bos>2+2", "ur<eos>", b"fo"),
+        "=ni": ("rejected", "<bos>2+2", "ne<eos>", b"ni"),
+    }.items():
+        result = search(data, query)
+        [hit] = result.hits
+        touched = bytes(hit.document.ids[hit.start : hit.stop].tolist())
+        assert (hit.part, hit.before, hit.after, touched) == expected
+        assert (hit.index, hit.match, result.matches) == (1, query, 1)
+        assert result.tokens_read == result.tokens
+    assert [hit.matches for hit in search(data, "<eos>").hits] == [2, 2]
+    assert ", in rejected" in cli("search", data.path, "nine").out
+
+
 def test_a_special_token_is_found_whole(packed):
     data = packed(["one", "two"])
     assert [hit.index for hit in search(data, "o<eos>").hits] == [1]

@@ -67,7 +67,8 @@ def _parse_ids(text: str) -> list[int]:
 def _print_hit(hit: "Hit") -> None:
     more = f" (and {hit.matches - 1:,} more)" if hit.matches > 1 else ""
     name = styled(one_line(f"{hit.split}:{hit.index}"), bold=True)
-    click.echo(f"{name} token {hit.start}{more} · {one_line(hit.source)}")
+    part = f", in {hit.part}" if hit.part else ""
+    click.echo(f"{name} token {hit.start}{part}{more} · {one_line(hit.source)}")
     match = styled(f"«{one_line(hit.match)}»", fg="red", bold=True)
     click.echo(f"  {one_line(hit.before)}{match}{one_line(hit.after)}")
 

@@ -3,12 +3,12 @@
 import operator
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tokenmill.arrays import Flags, Ids
+from tokenmill.arrays import Flags, Ids, offsets_of
 from tokenmill.dataset.dataset import Dataset
 from tokenmill.dataset.document import Document, Source
 from tokenmill.dataset.queries import scanning
@@ -22,6 +22,7 @@ from tokenmill.dataset.queries.scanning import (
 )
 from tokenmill.dataset.split import Split
 from tokenmill.errors import UsageError
+from tokenmill.formats.documents import Documents, Pairs
 from tokenmill.reporting import Reporter
 from tokenmill.settings import OPTIONS, Settings
 from tokenmill.text.cleaning import normalizer_for
@@ -46,6 +47,8 @@ class Hit:
     after: str
     """These three are text; without a tokenizer, ids between spaces."""
     documents: Split = field(repr=False, compare=False)
+    part: str | None = None
+    """In a pair, "prompt", "chosen" or "rejected". `start` and `stop` stay within this part."""
 
     @property
     def document(self) -> Document:
@@ -58,7 +61,7 @@ class Hit:
 
     def to_json(self) -> dict[str, Any]:
         """Return the whole document, and the place of the match in it."""
-        names = ("start", "stop", "matches", "before", "match", "after")
+        names = ("start", "stop", "matches", "before", "match", "after", "part")
         return self.document.to_json() | {name: getattr(self, name) for name in names}
 
 
@@ -91,8 +94,8 @@ def search(
 ) -> SearchResult:
     """Count the matches of a text, or of `ids`, and return up to `limit` documents that have one.
 
-    A text is found however it was tokenized, also inside words, but never across two documents.
-    `context` is in characters on either side, and `timeout` in seconds.
+    A text is found however it was tokenized, also inside words, but never across two documents
+    or a pair's two answers. `context` is in characters on either side, and `timeout` in seconds.
     """
     if (text is None) == (ids is None):
         raise UsageError("Give a text or ids to search for, and not both.")
@@ -118,7 +121,7 @@ def search(
             if not found.complete:
                 break
     hits = [
-        Hit(*place[:5], *_excerpt(place, tokenizer, context), dataset[place.split])
+        Hit(*place[:5], *_excerpt(place, tokenizer, context), dataset[place.split], place.part)
         for place in whole.places
     ]
     counts = whole.matches, whole.documents
@@ -192,6 +195,7 @@ class _Place(NamedTuple):
     """The tokens before, of and after the match."""
     inside: slice
     """The match within the bytes of its tokens."""
+    part: str | None
 
 
 @dataclass
@@ -234,23 +238,39 @@ class _Search:
         return whole
 
     def _in_batch(self, split: str, batch: Batch) -> _Found:
+        own = scanning.PIECE_TOKENS if batch.continues else len(batch.documents.ids)
+        if pairs := batch.documents.pairs:
+            batch = replace(batch, documents=_sides(batch.documents, pairs))
         ids, offsets = batch.documents.ids, batch.documents.offsets
-        own = scanning.PIECE_TOKENS if batch.continues else len(ids)
-        rows, start, stop, lead, size = self._matches(batch, own)
-        firsts = np.flatnonzero(np.diff(rows, prepend=-1))
+        table = self._matches(batch, len(ids) if pairs else own)
+        if pairs:  # A match within a prompt is on both sides, and counts once.
+            rows, _, stop, *_ = table
+            wanted = (rows % 2 == 0) | (stop > offsets[rows] + pairs.prompt_tokens[rows // 2])
+            table = [column[wanted] for column in table]
+        rows, start, stop, lead, size = table
+        documents = rows // 2 if pairs else rows
+        firsts = np.flatnonzero(np.diff(documents, prepend=-1))
         counts = np.diff(firsts, append=len(rows))
 
         def places() -> Iterator[_Place]:
             for at, count in zip(firsts[: self.limit].tolist(), counts.tolist(), strict=False):
                 row, low, high = int(rows[at]), int(start[at]), int(stop[at])
                 begin, end = offsets[row : row + 2].tolist()
+                document, first, shift = int(documents[at]), low, batch.skipped - begin
+                part: str | None = None
+                if pairs:
+                    answer = begin + int(pairs.prompt_tokens[document])
+                    if high <= answer:
+                        part, end = "prompt", answer
+                    else:
+                        part, first = ("chosen", "rejected")[row % 2], max(low, answer)
+                        shift += row % 2 * int(pairs.chosen_tokens[document])
                 left = max(begin, low - self.context_tokens)
                 window = ids[left : min(end, high + self.context_tokens)].copy()
                 around = np.split(window, [low - left, high - left])
-                shift, inside = batch.skipped - begin, slice(lead[at], lead[at] + size[at])
-                inside = inside if size[at] else slice(0, 1 << 62)
-                place = batch.first + row, low + shift, high + shift
-                yield _Place(split, *place, count, around, inside)
+                inside = slice(lead[at], lead[at] + size[at]) if size[at] else slice(0, 1 << 62)
+                place = batch.first + document, first + shift, high + shift
+                yield _Place(split, *place, count, around, inside, part)
 
         return _Found(list(places()), len(rows), len(firsts), own)
 
@@ -277,6 +297,18 @@ class _Search:
         opens = self.query.opens_text.take(ids[found.start - 1], mode="clip")
         opens |= found.start + batch.skipped == offsets[rows]
         return np.asarray(opens & (found.lead == 0))
+
+
+def _sides(documents: Documents, pairs: Pairs) -> Documents:
+    """Lay each pair out as the two rows that a model sees: its prompt with either answer."""
+    begin, end = documents.offsets[:-1], documents.offsets[1:]
+    chosen = begin + pairs.prompt_tokens
+    rejected = chosen + pairs.chosen_tokens
+    starts = np.column_stack([begin, chosen, begin, rejected]).ravel()
+    lengths = np.column_stack([chosen, rejected, chosen, end]).ravel() - starts
+    offsets = offsets_of(lengths)
+    positions = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    return Documents(documents.ids[positions], offsets[::2])
 
 
 def _excerpt(place: _Place, tokenizer: Tokenizer | None, context: int) -> tuple[str, str, str]:
