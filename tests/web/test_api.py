@@ -1,12 +1,15 @@
 import re
+from functools import partial
 
 import pytest
 import requests
 
 import tokenmill
-from tests.support import ROOT, dataset_bytes, write_jsonl
+from tests.support import ROOT, dataset_bytes, real_tokenizer, write_jsonl
 from tests.web.data import CHAT, LONG, text_of
 from tests.web.serving import serving
+from tokenmill.errors import UsageError
+from tokenmill.web import tasks
 from tokenmill.web.limits import LIMITS
 
 BYTES = {"tokenizers": ["bytes"]}
@@ -188,3 +191,13 @@ def test_the_manual_lists_every_route_and_limit():
         assert f"`{min(route.methods)} {route.path}`" in manual
     for name, value in vars(LIMITS).items():
         assert re.search(rf"`{name}` \| {value:,} \|", manual), name
+
+
+def test_when_all_tokenizers_fail_each_says_why():
+    tokenizers = {"gpt2": real_tokenizer("gpt2"), "bytes": real_tokenizer("bytes")}
+    decode = partial(tasks.examine, tasks.decode, tokenizers, has_others=False, special=True)
+    first, second = decode("[464, 3939, 99999]")["failures"]
+    assert (first["tokenizer"], "no id 99" in first["problem"]) == ("gpt2", True)
+    assert (second["tokenizer"], "no id 464" in second["problem"]) == ("bytes", True)
+    with pytest.raises(UsageError):
+        decode("not ids")

@@ -13,6 +13,11 @@ def link(page, name):
     return page.get_by_role("link", name=name, exact=True).first
 
 
+def expect_whole_tables(page, expect):
+    for table in page.locator(".table").all():
+        expect(table).to_have_js_property("scrollWidth", table.evaluate("t => t.clientWidth"))
+
+
 def test_home_leads_to_a_dataset_and_its_findings_to_examples(page, expect, server):
     page.goto(server.url)
     card = page.locator(".dataset").first
@@ -167,6 +172,45 @@ def test_comparing_by_language_and_on_a_dataset(page, expect, server):
     page.get_by_label("On", exact=True).select_option("twice")
     page.get_by_role("button", name="Compare").click()
     expect(page.locator(".barred")).to_have_text(["9"] * 3)
+    expect(page.locator(".listing").first).to_contain_text("other5 ×1")
+    page.set_viewport_size({"width": 375, "height": 700})
+    expect_whole_tables(page, expect)
+
+
+def test_the_overview_on_a_phone_cuts_no_number_and_speaks_as_the_command(page, expect, server):
+    def changed(change):
+        return lambda route: route.fulfill(json=change(route.fetch().json()))
+
+    def made(found):
+        options = {"--script": ["Arabic", "Old Italic"]}
+        return found | {
+            "options": options,
+            "vocabulary": found["vocabulary"] | {"bos_added": False},
+        }
+
+    large = [{"name": "multilingual", "documents": 34_540, "tokens": 66_796_593}]
+    page.route("**/api/datasets/notes", changed(made))
+    page.route("**/statistics*", changed(lambda found: found | {"categories": large}))
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto(f"{server.url}#/datasets/notes")
+    expect(page.get_by_text("66,796,593")).to_be_visible()
+    expect_whole_tables(page, expect)
+    expect(page.locator(".facts")).to_contain_text("no BOS; EOS 257 after each document")
+    expect(page.locator(".facts code")).to_have_text(["--script Arabic", "--script 'Old Italic'"])
+    expect(page.locator("main")).to_contain_text("opens the category in train only")
+
+
+def test_the_arrow_keys_turn_pages_after_a_search(page, expect, server):
+    page.goto(f"{server.url}#/datasets/notes/documents/999")
+    expect(page.get_by_role("alert")).to_contain_text("75 documents")
+    expect(link(page, "Browse")).to_be_visible()
+    page.errors = [line for line in page.errors if not line.startswith("Failed to load resource")]
+    page.keyboard.press("/")
+    page.keyboard.type("note")
+    page.keyboard.press("Enter")
+    expect(page.locator(".index").first).to_have_text("train:0")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".index").first).to_have_text("train:20")
 
 
 def test_no_page_is_wider_than_a_phone(page, expect, server):

@@ -10,13 +10,14 @@ from tokenmill.dataset import Dataset
 from tokenmill.dataset.queries.paging import locate
 from tokenmill.dataset.queries.sample_file import SampleFile
 from tokenmill.dataset.queries.searching import search as search_dataset
+from tokenmill.errors import TokenmillError
 from tokenmill.inspector.inspection import Tokens
 from tokenmill.parallel.process import usable_cores
 from tokenmill.tokenizer import Tokenizer
 from tokenmill.tokenizer.loading import from_files
 from tokenmill.web.catalog import Location
 from tokenmill.web.limits import LIMITS
-from tokenmill.web.replies import Quiet, encoded, spans_json
+from tokenmill.web.replies import Quiet, encoded, problem_of, spans_json
 
 CONTEXT_CHARACTERS = 120
 
@@ -37,7 +38,7 @@ def search(location: Location, version: str, text: str, split: str | None) -> by
     if data.tokenizer is None and all(map(str.isdecimal, ids := text.replace(",", " ").split())):
         query = {"ids": list(map(int, ids))}
     found = search_dataset(data, split=split, workers=_workers(), **query, **limits)
-    names = ("split", "index", "start", "stop", "matches", "before", "match", "after")
+    names = ("split", "index", "start", "stop", "matches", "before", "match", "after", "part")
     hits = []
     for hit in found.hits:
         number, row = locate(hit.documents, hit.index)
@@ -92,11 +93,34 @@ def decode(tokenizers: Mapping[str, Tokenizer], text: str, *, special: bool) -> 
     return {"results": results, "failures": _failures(found.failures)}
 
 
+def examine(
+    task: Any, tokenizers: Mapping[str, Tokenizer], text: str, *, has_others: bool, **options: Any
+) -> dict[str, Any]:
+    """Run `inspect` or `decode`. If all tokenizers fail, give each its own failure.
+
+    An error that all share is the request's, unless it `has_others` that are not ready.
+    """
+    try:
+        return dict(task(tokenizers, text, **options))
+    except TokenmillError as last:
+        # The library raises only the last tokenizer's error, so the others are asked again.
+        errors = dict.fromkeys(tokenizers, last)
+        for name in list(tokenizers)[:-1]:
+            try:
+                task({name: tokenizers[name]}, text, **options)
+            except TokenmillError as error:
+                errors[name] = error
+        if not has_others and len(set(map(str, errors.values()))) == 1:
+            raise
+    failures = [{"tokenizer": name} | problem_of(each) for name, each in errors.items()]
+    return {"results": [], "failures": failures}
+
+
 def with_sent_tokenizers(
     task: Any, tokenizers: Mapping[str, Tokenizer], text: str, **options: Any
 ) -> dict[str, Any]:
     """Run `inspect` or `decode` in a worker, and encode the bulk of the result there too."""
-    found: dict[str, Any] = task(_shared(tokenizers), text, **options)
+    found = examine(task, _shared(tokenizers), text, **options)
     return found | {"results": encoded(found["results"])}
 
 

@@ -176,10 +176,11 @@ class TokenizerRoutes:
         text, options = request.text, request.model_dump(exclude={"text", "tokenizers"})
         _limit("The text", len(text), LIMITS.text_characters)
         ready, loading, failures = self._shelf.choose(request.tokenizers)
+        options["has_others"] = bool(loading or failures)
         if not ready:
             found: dict[str, Any] = {"results": [], "failures": []}
         elif (len(text) + more) * len(ready) <= INLINE_CHARACTERS:
-            found = task(ready, text, **options)
+            found = tasks.examine(task, ready, text, **options)
         else:
             work = partial(tasks.with_sent_tokenizers, task, ready, text, **options)
             key = task, _identity(ready), text, tuple(options.items())

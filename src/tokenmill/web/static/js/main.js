@@ -19,6 +19,7 @@ const PAGES = new Map(Object.entries({ inspect, compare }));
 const DATASET_PAGES = new Map(Object.entries({ browse, search, dropped, documents: single }));
 // The page before stays for so long, so that a quick change does not flash.
 const PATIENCE_MS = 200;
+const SENT_BOXES = "[type=search], .pager input";
 
 const main = document.querySelector("main");
 const scrolls = new Map();
@@ -66,8 +67,10 @@ async function show() {
   }
   clearTimeout(timer);
   if (signal.aborted) return;
-  // The keyboard stays on the control that was used, so that it can be used again.
-  const again = focused && main.querySelector(`[aria-label="${CSS.escape(focused)}"]`);
+  // The keyboard stays on the control that was used, so that it can be used again. But a box
+  // that was sent with Enter lets go, or it would keep the arrow keys from turning pages.
+  const again =
+    focused && main.querySelector(`[aria-label="${CSS.escape(focused)}"]:not(${SENT_BOXES})`);
   (again || main.querySelector("[data-focus]") || main).focus({ preventScroll: true });
   if (again?.tagName !== "SELECT") scrollTo(0, wentBack ? (scrolls.get(location.hash) ?? 0) : 0);
   wentBack = true;

@@ -3,6 +3,7 @@ import { fill, h, named } from "./dom.js";
 import { whole } from "./format.js";
 
 const ROWS_AT_ONCE = 250;
+const NARROWER = ["barless", "stacked"];
 
 /** A column of figures. With `bar`, each also has a bar, scaled to the largest. */
 export const figures = (heading, key, format = whole, more = {}) => ({
@@ -52,7 +53,7 @@ export function table(label, columns, rows, { order = [], sorted = () => {} } = 
             column.cell(row),
           )
         : column.cell(row);
-    return (row) => h(column.isFigure ? "td.figure" : "td", [content(row)]);
+    return (row) => h(column.isFigure ? "td.figure" : "td", { "data-label": column.heading }, [content(row)]);
   });
   const draw = () => {
     const by = columns.find(({ heading }) => heading === order[0]);
@@ -73,13 +74,27 @@ export function table(label, columns, rows, { order = [], sorted = () => {} } = 
     );
     more.hidden = rows.length <= shown;
     more.textContent = `Show more (${whole(rows.length - shown)} left)`;
+    fit(element);
   };
-  draw();
-  return h(
+  const element = h(
     ".table",
     h("table", { "aria-label": label }, h("thead", h("tr", headings)), body),
     more,
   );
+  draw();
+  // Fitting changes the size, which must not happen while sizes are being reported.
+  new ResizeObserver(() => requestAnimationFrame(() => fit(element))).observe(element);
+  return element;
+}
+
+/** A number cut at the edge reads as another. So drop the bars, and then stack each row's cells. */
+function fit(element) {
+  const { scrollTop } = element;
+  element.classList.remove(...NARROWER);
+  for (const layout of NARROWER) {
+    if (element.scrollWidth > element.clientWidth) element.classList.add(layout);
+  }
+  element.scrollTop = scrollTop;
 }
 
 /** What is absent comes last, whichever the direction. */

@@ -125,9 +125,10 @@ export function corpusResults({ rows, categories, sampled, threshold }, label, s
             .map(({ word, tokens, count }) =>
               h(
                 "span",
-                { title: counted(count, "time") },
+                { title: `${counted(tokens, "token")}, ${counted(count, "time")}` },
                 named(word.slice(0, 40)),
                 h("sup", String(tokens)),
+                h("span.kind", ` ×${whole(count)}`),
               ),
             ),
         )

@@ -4,6 +4,7 @@ import { datasetAddress, go, integer } from "../address.js";
 import { form, pager, select } from "../controls.js";
 import { h, named, visible } from "../dom.js";
 import { whole } from "../format.js";
+import { failure } from "../states.js";
 
 const KINDS = { text: "text", chat: "chats", preference: "preference pairs", sample: "sample" };
 const DEFAULT_SIZE = 20;
@@ -56,8 +57,18 @@ export async function datasetFrame(context, name, part, page) {
       ),
       searchBox(context, dataset),
     ),
-    !(isSample && !part) && (await page({ ...context, dataset, split })),
+    !(isSample && !part) && (await pageOrFailure(page, { ...context, dataset, split })),
   ];
+}
+
+/** A page that fails keeps the tabs, which are the way out of it. */
+async function pageOrFailure(page, context) {
+  try {
+    return await page(context);
+  } catch (error) {
+    if (context.signal.aborted) throw error;
+    return failure(error, () => go(location.hash));
+  }
 }
 
 function searchBox({ site, params }, dataset) {

@@ -11,7 +11,7 @@ import { splitControl } from "./dataset.js";
 const CHECKED_AT_ONCE = 500_000_000;
 const SHOWN_INPUTS = 5;
 
-export function overview({ api, dataset, params }) {
+export function overview({ api, dataset, params, split: opened }) {
   const { name, splits } = dataset;
   const split = params.get("split");
   const statistics = () => api.get(["datasets", name, "statistics"], { split });
@@ -61,12 +61,13 @@ export function overview({ api, dataset, params }) {
         withAll: true,
       }),
     ),
-    awaited(async () => contents(dataset, split, await statistics()), "Counting…"),
+    awaited(async () => contents(dataset, split, opened, await statistics()), "Counting…"),
     panel("How it was made", making(dataset)),
   ];
 }
 
-function contents(dataset, split, found) {
+/** `split` is the one counted, or null for all. Browse shows one at a time: `opened`. */
+function contents(dataset, split, opened, found) {
   const shares = (label, rows, count, cell) => [
     table(
       label,
@@ -100,7 +101,13 @@ function contents(dataset, split, found) {
       note(`Estimated from ${counted(found.documents_read, "document")}, evenly spread.`),
     h(
       ".panels",
-      panel("Categories", shares("Category", found.categories, found.categories_count, category)),
+      panel(
+        "Categories",
+        shares("Category", found.categories, found.categories_count, category),
+        !split &&
+          dataset.splits.length > 1 &&
+          note("All splits are counted. A link opens the category in ", named(opened), " only."),
+      ),
       panel(
         "Documents by length in tokens",
         histogram(found.histogram),
@@ -165,24 +172,30 @@ function findings(dataset, report) {
     : h("p.sound", `No fault was found in ${read}.`);
 }
 
+/** A value as it would be typed into a shell. */
+const quoted = (text) =>
+  /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'"'"'`)}'`;
+
 function making(dataset) {
   const { vocabulary, engine, template, inputs, converted_from: converted } = dataset;
   const lines = (texts) => texts.length > 0 && texts.map((text) => h("div", named(text)));
   const option = ([flag, value]) => {
     if (typeof value === "boolean") return h("code", value ? flag : flag.replace("--", "--no-"));
-    return h(
-      "code",
-      oneLine(`${flag} ${typeof value === "object" ? JSON.stringify(value) : value}`),
-    );
+    const values =
+      value.constructor === Object
+        ? Object.entries(value).map(([key, item]) => `${key}=${JSON.stringify(item)}`)
+        : [value].flat();
+    return values.map((each) => h("code", oneLine(`${flag} ${quoted(String(each))}`)));
   };
-  const special = (role) =>
-    vocabulary[`${role}_id`] !== null &&
-    `${role.toUpperCase()} ${vocabulary[`${role}_id`]}${vocabulary[`${role}_added`] ? " (added to each document)" : ""}`;
+  const size = vocabulary.vocab_size ? `, ${counted(vocabulary.vocab_size, "id")}` : "";
+  const framing = [
+    vocabulary.bos_added ? `BOS ${vocabulary.bos_id} before each document` : "no BOS",
+    vocabulary.eos_added ? `EOS ${vocabulary.eos_id} after each document` : "no EOS",
+  ];
+  // In chats and pairs, the template decides where special tokens go.
   const tokenizer = [
-    dataset.tokenizer_label,
-    vocabulary.vocab_size && counted(vocabulary.vocab_size, "id"),
-    special("bos"),
-    special("eos"),
+    `${dataset.tokenizer_label || "unknown"}${size}`,
+    ...(dataset.kind === "text" ? framing : []),
   ];
   const options = Object.entries(dataset.options).filter(([, value]) => value !== null);
   const others = dataset.inputs_count - SHOWN_INPUTS;
@@ -195,7 +208,7 @@ function making(dataset) {
       ]),
     ],
     ["Options", options.length > 0 && h(".tags", options.map(option))],
-    ["Tokenizer", oneLine(tokenizer.filter(Boolean).join(" · "))],
+    ["Tokenizer", oneLine(tokenizer.join("; "))],
     [
       "Template",
       template &&

@@ -19,6 +19,7 @@ export function search(context) {
         each,
         { q, at: each.start, to: each.stop },
         counted(each.matches, "match", "matches"),
+        each.part && `${each.matches > 1 ? "first " : ""}in ${each.part}`,
       ),
       h(
         "p.body.excerpt",
