@@ -3,8 +3,8 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokenmill.arrays import later_copies, mix
-from tokenmill.columns import keep_rows
+from tokenmill.arrays import gather, later_copies, mix
+from tokenmill.columns import keep_rows, take_rows
 
 
 def test_mix_is_splitmix64():
@@ -18,6 +18,15 @@ def test_keep_rows_equals_arrows_filter(rows, are_long):
     table = pa.concat_tables([table.slice(1, 2), table.slice(3)])
     wanted = np.array([keep for _, keep in rows[1:]])
     assert keep_rows(table, wanted).equals(table.filter(wanted))
+    backwards = np.flatnonzero(wanted)[::-1]
+    assert take_rows(table, backwards).equals(table.take(backwards))
+
+
+def test_gather_in_several_steps():
+    rng = np.random.default_rng(0)
+    values, starts, lengths = np.arange(999), rng.integers(0, 900, 9000), rng.integers(0, 40, 9000)
+    expected = [n for a, size in zip(starts, lengths, strict=True) for n in range(a, a + size)]
+    assert gather(values, starts, lengths).tolist() == expected
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2)), min_size=1))

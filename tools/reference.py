@@ -51,7 +51,7 @@ CLASSES = {
     "dataset.training.batches:Batches": "steps left_out",
     "dataset.queries.searching:SearchResult": "hits documents matches complete notes",
     "dataset.queries.searching:Hit": (
-        "document source split index start stop before match after matches to_json"
+        "document source split index start stop before match after matches part to_json"
     ),
     "dataset.queries.statistics:Statistics": (
         "categories sources histogram commonest_tokens to_json"

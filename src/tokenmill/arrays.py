@@ -1,5 +1,6 @@
 """Ragged arrays: many rows in one flat array, cut by `len(rows) + 1` offsets."""
 
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 Ids: TypeAlias = NDArray[np.integer[Any]]
 Ints: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
+
+# Rows of about this many values are quicker to copy one by one than all together.
+LONG_ROW = 200
 
 
 def offsets_of(lengths: ArrayLike) -> Ints:
@@ -30,6 +34,22 @@ def row_sums(values: NDArray[Any], offsets: Ints) -> Ints:
     if filled.any():
         sums[filled] = np.add.reduceat(values[: offsets[-1]], offsets[:-1][filled], dtype=np.int64)
     return sums
+
+
+def gather(values: NDArray[Any], starts: Ints, lengths: Ints) -> NDArray[Any]:
+    """Return some stretches of an array, end to end."""
+    offsets = offsets_of(lengths)
+    if offsets[-1] >= LONG_ROW * len(starts):
+        stretches = map(slice, starts.tolist(), (starts + lengths).tolist())
+        return np.concatenate([values[:0], *map(values.__getitem__, stretches)])
+    found = np.empty(offsets[-1], values.dtype)
+    # In steps, so that the position of every value never has to be in memory at once.
+    cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], 1 << 16)).tolist()
+    for first, stop in pairwise([*cuts, len(starts)]):
+        positions = np.repeat(starts[first:stop] - offsets[first:stop], lengths[first:stop])
+        positions += np.arange(offsets[first], offsets[stop])
+        found[offsets[first] : offsets[stop]] = values.take(positions)
+    return found
 
 
 def mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -10,10 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tokenmill.arrays import Flags, Ints, offsets_of
-
-# Runs of at least about this many values are quicker to copy one by one than through a mask.
-LONG_RUN = 200
+from tokenmill.arrays import Flags, Ints, gather, offsets_of
 
 
 def to_arrow(values: NDArray[Any]) -> pa.Array:
@@ -50,30 +47,24 @@ def list_lengths(column: pa.ChunkedArray) -> Ints:
     return np.concatenate([np.zeros(0, np.int64), *lengths])
 
 
-def keep_rows(table: pa.Table, wanted: Flags) -> pa.Table:
-    """Filter a table. Arrow's own filter copies the tokens of a list one at a time."""
-    if wanted.all():
-        return table
-    columns, selection = [], to_arrow(wanted)
+def take_rows(table: pa.Table, rows: Ints) -> pa.Table:
+    """Like `Table.take`, which makes an index for every token of a list."""
+    columns = []
     for column in table.columns:
         if pa.types.is_large_list(column.type) and pa.types.is_primitive(column.type.value_type):
-            columns.append(_keep_lists(column, wanted))
+            values, offsets = from_lists(column)
+            # Neighbours that stay together are copied as one.
+            firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
+            taken = offsets_of(np.diff(offsets)[rows])
+            lengths = np.diff(taken[np.append(firsts, len(rows))])
+            columns.append(to_lists(gather(values, offsets[rows[firsts]], lengths), taken))
         else:
-            columns.append(column.filter(selection))
+            columns.append(column.take(to_arrow(rows)))
     return pa.table(columns, schema=table.schema)
 
 
-def _keep_lists(column: pa.ChunkedArray, wanted: Flags) -> pa.Array:
-    kept, start = [], 0
-    for chunk in column.chunks:
-        values, offsets = from_lists(chunk)
-        own, start = wanted[start : start + len(chunk)], start + len(chunk)
-        edges = offsets[np.flatnonzero(np.diff(own, prepend=False, append=False))]
-        if len(edges) * LONG_RUN > len(values):
-            kept.append(values[np.repeat(own, np.diff(offsets))])
-        else:
-            kept += [values[:0], *(values[a:b] for a, b in edges.reshape(-1, 2).tolist())]
-    return to_lists(np.concatenate(kept), offsets_of(list_lengths(column)[wanted]))
+def keep_rows(table: pa.Table, wanted: Flags) -> pa.Table:
+    return table if wanted.all() else take_rows(table, np.flatnonzero(wanted))
 
 
 def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from tokenmill.arrays import Ints, mix, offsets_of, row_sums
-from tokenmill.columns import list_lengths, to_arrow
+from tokenmill.columns import list_lengths, take_rows, to_arrow
 from tokenmill.packing.segments import Segment, cut_at, write_segment
 from tokenmill.parallel.blocks import read_all
 from tokenmill.parallel.executor import Executor
@@ -54,7 +54,7 @@ def _pack_window(max_length: int, task: tuple[str, Sequence[Segment]]) -> Segmen
     offsets = offsets_of(np.bincount(rows))
     row_tokens = np.zeros(len(table), np.int64)
     row_tokens[offsets[:-1]] = row_sums(lengths[order], offsets)
-    table = table.take(to_arrow(order)).append_column("row_tokens", to_arrow(row_tokens))
+    table = take_rows(table, order).append_column("row_tokens", to_arrow(row_tokens))
     return write_segment(path, table)
 
 

@@ -95,10 +95,10 @@ class PartBuilder:
             {"row": to_arrow(np.arange(len(splits), dtype=np.uint32))}
             | {name: to_arrow(np.concatenate(pieces)) for name, pieces in self._places.items()}
             | {name: pa.chunked_array(pieces) for name, pieces in self._columns.items()}
-        )
+        ).combine_chunks()
         found: dict[str, Any] = {"documents": {}}
         for code in np.flatnonzero(np.bincount(splits)).tolist():
-            chosen = keep_rows(table, splits == code).combine_chunks()
+            chosen = keep_rows(table, splits == code)
             found["documents"][SPLITS[code]] = Segment.write(writer, chosen)
         if self._settings.dedup:
             high, low = np.frombuffer(self._keys, "<u8").reshape(-1, 2).T

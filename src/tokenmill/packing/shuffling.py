@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tokenmill.arrays import mix
-from tokenmill.columns import to_arrow, to_numpy
+from tokenmill.arrays import Ints, mix
+from tokenmill.columns import take_rows, to_numpy
 from tokenmill.packing.segments import Segment, write_segment
 from tokenmill.parallel import partition
 from tokenmill.parallel.blocks import TableSource, read_all
@@ -51,10 +51,16 @@ def _bucket(seed: int, count: int, table: pa.Table) -> NDArray[np.uint64]:
     return (_keys(seed, table) >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)
 
 
+def _order(keys: NDArray[np.uint64]) -> Ints:
+    order = np.argsort(keys)
+    # A stable sort is several times slower, and matters only for the rare equal keys.
+    return order if np.diff(keys[order]).all() else np.argsort(keys, kind="stable")
+
+
 def _sort(seed: int, task: tuple[str, Sequence[TableSource]]) -> list[Segment]:
     path, sources = task
     if not sources:
         return []
     table = read_all(sources)
-    table = table.take(to_arrow(np.argsort(_keys(seed, table), kind="stable")))
+    table = take_rows(table, _order(_keys(seed, table)))
     return [write_segment(path, table)]

@@ -13,11 +13,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tokenmill.arrays import offsets_of
+from tokenmill.columns import take_rows
 from tokenmill.parallel.blocks import Block, TableSource, grouped, read_all, write_blocks
 from tokenmill.parallel.executor import Executor
 from tokenmill.storage import join, store_of
 
-FAN_OUT = 128
+FAN_OUT = 256
 # What one task holds in memory, and so the size to aim for in a bucket.
 BUCKET_BYTES = 32 << 20
 
@@ -103,7 +104,7 @@ def _deal(
     table = read_all(sources)
     piles = ((bucket_of(table).astype(np.int64) - buckets.start) // width).astype(np.uint16)
     offsets = offsets_of(np.bincount(piles, minlength=len(buckets[::width])))
-    table = table.take(np.argsort(piles, kind="stable"))
+    table = take_rows(table, np.argsort(piles, kind="stable"))
     blocks = write_blocks(path, map(table.slice, offsets[:-1], np.diff(offsets)))
     rows = [(block.start, block.size, block.rows, block.checksum) for block in blocks]
     return buckets, _Dealt(path, np.array(rows, np.uint64))

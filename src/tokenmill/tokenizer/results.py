@@ -8,10 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tokenmill.arrays import Ids, Ints, offsets_of
-
-# Rows of about this many tokens are quicker to copy one by one than through a mask.
-LONG_ROW = 800
+from tokenmill.arrays import LONG_ROW, Ids, Ints, offsets_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +54,7 @@ class Encoded:
         ids: Any = np.empty(offsets[-1], dtype)
         marks = [(bos, offsets[:-1]), (eos, offsets[1:] - 1)]
         marks = [(token, places) for token, places in marks if token is not None]
-        if len(ids) > LONG_ROW * len(self):
+        if len(ids) > 4 * LONG_ROW * len(self):
             starts = (offsets[:-1] + (bos is not None)).tolist()
             for start, (low, high) in zip(starts, pairwise(self.offsets.tolist()), strict=True):
                 ids[start : start + high - low] = self.ids[low:high]
