@@ -19,9 +19,10 @@ import psutil
 
 from tokenmill.cli import main
 from tokenmill.cli.progress import Progress
-from tokenmill.packing import accounting, plan
+from tokenmill.packing import accounting, encode_stage, plan
 from tokenmill.parallel import partition
 
+encode_stage.MANY_PARTS = 8
 plan.CHUNK_BYTES = 20_000
 partition.BUCKET_BYTES = 100_000
 partition.FAN_OUT = 4

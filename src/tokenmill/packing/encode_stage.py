@@ -21,6 +21,9 @@ from tokenmill.storage import join
 from tokenmill.tokenizer.engines import survives_fork
 from tokenmill.tokenizer.verified import EngineDisagreement
 
+# By then an engine's cache is full, and the later stages are long enough to be worth a new start.
+MANY_PARTS = 64
+
 
 def encode_inputs(
     executor: Executor,
@@ -80,6 +83,8 @@ def _encode(
                 _warn_of_space(part, total, job, workspace, reporter)
             parts.append(part)
             reporter.advance(part.input_bytes)
+    if len(parts) > MANY_PARTS:
+        executor.forget()
     require_inputs_untouched(files)
     return parts
 

@@ -20,6 +20,9 @@ from tokenmill.text.words import count_words
 from tokenmill.tokenizer import Encoded
 from tokenmill.tokenizer.verified import VerifiedEncoder
 
+# So many short texts are quicker to search as one.
+MANY_TEXTS = 2000
+
 
 class TextDrafter:
     def __init__(self, job: Job) -> None:
@@ -102,7 +105,10 @@ class TextDrafter:
     def _has_special_text(self, texts: list[str], utf8: list[bytes]) -> Ints:
         found = np.zeros(len(texts), np.int64)
         pattern = self._job.tokenizer.special_pattern
-        for prefix in self._special_prefixes:
+        prefixes = self._special_prefixes
+        if len(texts) > MANY_TEXTS:
+            prefixes = list(filter(b"".join(utf8).__contains__, prefixes))
+        for prefix in prefixes:
             # The test for one byte runs at memory speed, and spares most texts the rest.
             for place in compress(count(), map(contains, utf8, repeat(prefix[0]))):
                 if prefix in utf8[place] and pattern.search(texts[place]):

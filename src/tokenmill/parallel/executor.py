@@ -26,6 +26,9 @@ class Executor(ABC):
     def prepare(self, load: Callable[[], object]) -> None:  # noqa: B027
         """Call `load` now if workers would inherit what it loads, and otherwise do nothing."""
 
+    def forget(self) -> None:  # noqa: B027
+        """Between two maps, free what workers have cached, if that is cheap."""
+
     def close(self) -> None:  # noqa: B027
         """Stop all work at once."""
 

@@ -21,7 +21,12 @@ from typing import IO, Any
 
 from tokenmill.errors import TokenmillError
 from tokenmill.parallel.executor import Executor, R, T, in_window
-from tokenmill.parallel.process import ENVIRONMENT, is_single_threaded, may_fork
+from tokenmill.parallel.process import (
+    ENVIRONMENT,
+    is_single_threaded,
+    may_fork,
+    release_free_memory,
+)
 from tokenmill.parallel.worker import serve
 
 TASKS_AHEAD_PER_WORKER = 3
@@ -34,15 +39,16 @@ class WorkerDied(TokenmillError):
 class LocalPool(Executor):
     def __init__(self, workers: int) -> None:
         self.workers = workers
-        self._threads = ThreadPoolExecutor(workers)
-        self._started: list[_Worker] = []
-        self._idle: SimpleQueue[_Worker] = SimpleQueue()
+        self._reset()
         if not may_fork():
             self._start(_spawn)
 
     def prepare(self, load: Callable[[], object]) -> None:
         if not self._started:
-            load()
+            # On a thread, whose caches go with it: each worker would only copy them and move on.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(load).result()
+            release_free_memory()
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
         if not self._started:
@@ -55,6 +61,12 @@ class LocalPool(Executor):
         for future in in_window(submit, tasks, self.workers * TASKS_AHEAD_PER_WORKER):
             yield future.result()
 
+    def forget(self) -> None:
+        # An engine's cache goes only with its process, and a new fork takes milliseconds.
+        if any(isinstance(worker.process, _Forked) for worker in self._started):
+            self.close()
+            self._reset()
+
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         for worker in self._started:
@@ -62,6 +74,11 @@ class LocalPool(Executor):
         self._threads.shutdown()
         for worker in self._started:
             worker.close()
+
+    def _reset(self) -> None:
+        self._threads = ThreadPoolExecutor(self.workers)
+        self._started: list[_Worker] = []
+        self._idle: SimpleQueue[_Worker] = SimpleQueue()
 
     def _start(self, start: Callable[[], "_Worker"]) -> None:
         for _ in range(self.workers):

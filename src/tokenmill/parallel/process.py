@@ -26,15 +26,22 @@ def become_worker() -> None:
     os.environ.update(ENVIRONMENT)
     # A batch is thousands of records with no cycles among them, which the collector need not see.
     gc.set_threshold(100_000)
+    # glibc would return each batch's buffers to the system, and fault them in again.
+    _call_glibc("mallopt", _M_MMAP_THRESHOLD, 16 << 20)
+    _call_glibc("mallopt", _M_TRIM_THRESHOLD, 32 << 20)
+    _call_glibc("mallopt", _M_ARENA_MAX, 1)
+
+
+def release_free_memory() -> None:
+    _call_glibc("malloc_trim", 0)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
     if sys.platform == "linux":
         import ctypes
 
-        # glibc would return each batch's buffers to the system, and fault them in again.
         with suppress(AttributeError, OSError):
-            mallopt = ctypes.CDLL(None).mallopt
-            mallopt(_M_MMAP_THRESHOLD, 16 << 20)
-            mallopt(_M_TRIM_THRESHOLD, 32 << 20)
-            mallopt(_M_ARENA_MAX, 1)
+            getattr(ctypes.CDLL(None), name)(*arguments)
 
 
 def may_fork() -> bool:

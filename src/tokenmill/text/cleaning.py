@@ -51,7 +51,8 @@ class Cleaner:
         pieces.drop_records([drop for drop in unkept if drop.remedy])
         stated = self._stated_ratios(records, pieces)
         self._cut_and_normalize(pieces)
-        pieces.drop((pieces.measure(len) == 0) | (pieces.measure(str.isspace) > 0), drops.EMPTY)
+        if not all(pieces.texts) or any(map(str.isspace, pieces.texts)):
+            pieces.drop((pieces.measure(len) == 0) | (pieces.measure(str.isspace) > 0), drops.EMPTY)
         if settings.min_chars:
             _drop_by_length(pieces, np.less, settings.min_chars, drops.TOO_SHORT)
         if settings.max_chars:

@@ -199,7 +199,7 @@ class Tokenizer(ABC):
     def rows_not_plain(self, texts: Sequence[str], encoded: Encoded) -> list[int]:
         """Return the rows in which an engine may have taken text for a special token."""
         rows: set[int] = set()
-        if len(encoded.ids) and encoded.ids.max() >= self._lowest_control_id:
+        if encoded.highest >= self._lowest_control_id:
             positions = np.flatnonzero(self.is_control.take(encoded.ids, mode="clip"))
             rows.update(rows_at(encoded.offsets, positions).tolist())
         # The unknown token is a fair result of plain text, so only its spelling gives it away.

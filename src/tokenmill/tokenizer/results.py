@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from numpy.typing import DTypeLike
 from tokenmill.arrays import LONG_ROW, Ids, Ints, offsets_of
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Encoded:
     """The ids of several texts in one array; text `i` has `ids[offsets[i]:offsets[i + 1]]`."""
 
@@ -34,6 +35,10 @@ class Encoded:
             return batches[0]
         lengths = np.concatenate([np.diff(batch.offsets) for batch in batches])
         return cls(np.concatenate([batch.ids for batch in batches]), offsets_of(lengths))
+
+    @cached_property
+    def highest(self) -> int:
+        return int(self.ids.max()) if len(self.ids) else -1
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -61,13 +61,17 @@ class VerifiedEncoder:
         self.checked_bytes = 0
 
     def encode(self, texts: Sequence[str]) -> Encoded:
+        chars = sum(map(len, texts))
+        self._allowance += chars * SAMPLE_SHARE
+        if chars <= CALL_CHARS:
+            return self._encode(texts)
         ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)))
         cuts = [0, *(np.flatnonzero(np.diff(ends // CALL_CHARS)) + 1).tolist(), len(texts)]
         return Encoded.joined([self._encode(texts[start:stop]) for start, stop in pairwise(cuts)])
 
     def _encode(self, texts: Sequence[str]) -> Encoded:
         encoded = self._encode_fast(self._fast, texts) if self._fast else self._reference(texts)
-        if len(encoded.ids) and (highest := encoded.ids.max()) >= self.tokenizer.vocab_size:
+        if (highest := encoded.highest) >= self.tokenizer.vocab_size:
             raise DataError(
                 f"{self.tokenizer.name} gave the id {highest}, which is not in its vocabulary.",
                 "Load and save the tokenizer again with its own library.",
@@ -92,10 +96,11 @@ class VerifiedEncoder:
         return encoded.replace({row: self._reference([texts[row]]).ids for row in rows})
 
     def _check_sample(self, encode: Encode, texts: Sequence[str], encoded: Encoded) -> None:
-        self._allowance += sum(map(len, texts)) * SAMPLE_SHARE
-        unseen = list(range(len(texts)))
-        while unseen and self._allowance >= MIN_SAMPLE_CHARS:
-            row = unseen.pop(self._random.randrange(len(unseen)))
+        seen: set[int] = set()
+        while len(seen) < len(texts) and self._allowance >= MIN_SAMPLE_CHARS:
+            if (row := self._random.randrange(len(texts))) in seen:
+                continue
+            seen.add(row)
             text, found = texts[row], encoded[row]
             if len(text) > self._allowance:
                 # Too long for the allowance, so both engines encode one stretch of it.
