@@ -78,7 +78,7 @@ def read_recipe(path: str) -> dict[str, Any]:
 
 
 def _beside(recipe: str, name: str, *, must_exist: bool) -> str:
-    if is_url(name) or name == "-" or name.startswith("hf:"):
+    if is_url(name) or name in ("", "-") or name.startswith("hf:"):
         return name
     path = os.path.join(os.path.dirname(recipe), os.path.expanduser(name))
     return name if must_exist and not os.path.exists(path) else path

@@ -36,7 +36,10 @@ class TextDrafter:
         names = groupby(
             sorted(map(str.encode, job.tokenizer.special_tokens)), key=lambda name: name[:2]
         )
-        self._special_prefixes = [os.path.commonprefix(list(g)) for _, g in names]  # noqa: RUF071
+        self._special_prefixes = [
+            os.path.commonprefix(list(group)) or b""  # noqa: RUF071
+            for _, group in names
+        ]
 
     def draft(self, records: Records) -> Drafts:
         job = self._job
@@ -107,7 +110,8 @@ class TextDrafter:
         pattern = self._job.tokenizer.special_pattern
         prefixes = self._special_prefixes
         if len(texts) > MANY_TEXTS:
-            prefixes = list(filter(b"".join(utf8).__contains__, prefixes))
+            whole = b"".join(utf8)
+            prefixes = [prefix for prefix in prefixes if prefix in whole]
         for prefix in prefixes:
             # The test for one byte runs at memory speed, and spares most texts the rest.
             for place in compress(count(), map(contains, utf8, repeat(prefix[0]))):
