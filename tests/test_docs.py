@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import tokenmill
@@ -78,4 +79,5 @@ def test_a_generated_page_is_current(name):
 def test_every_public_name_and_manifest_key_is_described():
     api, stored = ((ROOT / "docs" / name).read_text() for name in ("api.md", "format.md"))
     assert [name for name in tokenmill.__all__ if name not in api] == []
-    assert [key for key in Manifest.__struct_fields__ if f"`{key}`" not in stored] == []
+    written = (f.name for f in msgspec.structs.fields(Manifest) if f.default is not msgspec.UNSET)
+    assert [key for key in written if f"`{key}`" not in stored] == []
