@@ -78,7 +78,8 @@ def public_class(name: str) -> type:
 
 
 def commands_page() -> str:
-    root = click.Context(cli, info_name="tokenmill", terminal_width=100, max_content_width=100)
+    width = {"terminal_width": 100, "max_content_width": 100}
+    root = click.Context(cli, info_name="tokenmill", **width, **cli.context_settings)
     sections = [COMMANDS_INTRODUCTION]
     for name in COMMANDS:
         command = cli.get_command(root, name)
