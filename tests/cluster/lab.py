@@ -134,7 +134,7 @@ class Lab:
         self.wait_for(self._cluster, lambda: announced.search(self._cluster.log.read_text()))
         return psutil.Process(int(announced.search(self._cluster.log.read_text())[1]))
 
-    def start_s3(self):
+    def start_s3(self, attempts=4):
         """Start the server on the lab's data folder, and wait until its bucket takes writes."""
         identity = {
             "name": "tester",
@@ -153,7 +153,12 @@ class Lab:
         )
         probe = [sys.executable, "-c", _TAKES_WRITES]
         self.wait_for(process, lambda: self.run(probe).returncode == 0)
-        return process
+        # Now and then, a server that is written to as it starts cannot read some volumes back.
+        if self.run([sys.executable, "-c", _GIVES_THEM_BACK]).returncode == 0:
+            return process
+        assert attempts > 1, process.log.read_text()
+        self.kill(process)
+        return self.start_s3(attempts - 1)
 
 
 _TAKES_WRITES = """
@@ -166,4 +171,12 @@ fs = s3fs.S3FileSystem()
 if not fs.exists("bucket"):
     fs.mkdir("bucket")
 fs.pipe("bucket/ready", b"yes" * 1000)
+"""
+
+_GIVES_THEM_BACK = """
+import s3fs
+fs = s3fs.S3FileSystem()
+for number in range(40):
+    fs.pipe(f"bucket/ready-{number}", b"yes" * 1000)
+    assert fs.cat_file(f"bucket/ready-{number}", start=0, end=3) == b"yes"
 """

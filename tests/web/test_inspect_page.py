@@ -109,7 +109,12 @@ def test_a_long_text_is_built_as_it_is_scrolled_and_survives_a_reload(page, expe
     expect(page.locator(".summary")).to_contain_text("too long to be shared")
     expect(page.locator(".headline dd").first).to_have_text("50,101")
     assert spans.count() < 20_000
-    page.locator(".block").last.scroll_into_view_if_needed()
+    # A late reply can draw the view again, so scroll until its end has been built.
+    for _ in range(100):
+        page.evaluate("[...document.querySelectorAll('.block')].at(-1)?.scrollIntoView()")
+        page.wait_for_timeout(100)
+        if spans.last.text_content() == "!":
+            break
     expect(spans.last).to_have_text("!")
     expect(page).not_to_have_url(re.compile("text="))
     page.reload()
