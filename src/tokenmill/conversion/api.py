@@ -28,8 +28,9 @@ from tokenmill.formats import format_named
 from tokenmill.formats.base import Contents, Format, ShardPlan
 from tokenmill.formats.documents import Documents
 from tokenmill.manifest import Manifest
-from tokenmill.parallel.executor import Executor, InProcess, usable_cores
+from tokenmill.parallel.executor import Executor, InProcess
 from tokenmill.parallel.local import LocalPool
+from tokenmill.parallel.process import usable_cores
 from tokenmill.reporting import Reporter
 from tokenmill.settings import Settings
 from tokenmill.storage import is_url, join, shown, store_of

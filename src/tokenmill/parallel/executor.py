@@ -5,8 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Self, TypeVar
 
-from tokenmill.parallel.process import usable_cores as usable_cores
-
 T = TypeVar("T")
 R = TypeVar("R")
 H = TypeVar("H")

@@ -12,8 +12,9 @@ from tokenmill.dataset.split import ShardEntry, Split
 from tokenmill.errors import DataError, UsageError
 from tokenmill.formats.documents import Documents
 from tokenmill.formats.shard import Shard
-from tokenmill.parallel.executor import Executor, InProcess, usable_cores
+from tokenmill.parallel.executor import Executor, InProcess
 from tokenmill.parallel.local import LocalPool
+from tokenmill.parallel.process import usable_cores
 
 TASK_TOKENS = 1 << 23
 TASK_DOCUMENTS = 1 << 18
