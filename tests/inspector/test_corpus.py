@@ -6,6 +6,7 @@ import io
 import math
 import random
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -148,6 +149,22 @@ def test_a_dataset_of_chats_is_decoded(tmp_path):
     record = {"prompt": "Q?", "completion": " yes"}
     tokenmill.pack([record], tmp_path / "out", tokenizer="bytes")
     assert compare(tmp_path / "out", "bytes").rows[0]["tokens"] == len("Q? yes")
+
+
+def test_cleaned_chats_count_what_is_said_and_not_their_json(tmp_path):
+    data = tokenmill.clean([{"prompt": "Q?", "completion": " yes"}], tmp_path / "out")
+    for source in (data, tmp_path / "out"):
+        assert compare(source, "bytes").rows[0]["tokens"] == len("Q? yes")
+
+
+def test_another_tools_shard_is_decoded_if_its_tokenizer_is_named(tmp_path):
+    np.array([104, 105, 257] * 3000, np.uint16).tofile(path := tmp_path / "train.bin")
+    data = tokenmill.open(path, tokenizer="bytes")
+    [whole], [part] = (compare(data, "bytes", sample=size).rows for size in (None, 300))
+    assert (whole["tokens"], part["estimated_tokens"]) == (6000, 6000)
+    assert part["tokens"] < 300
+    with pytest.raises(tokenmill.UsageError, match="cannot be decoded"):
+        compare(tokenmill.open(path), "bytes")
 
 
 def test_normalising_gives_the_tokens_that_pack_stores(cli, tmp_path):

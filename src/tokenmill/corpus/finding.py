@@ -1,6 +1,7 @@
 """Find the files of every source, and settle how each is read."""
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from tokenmill.core.errors import DataError, UsageError
 from tokenmill.core.reporting import Remark
 from tokenmill.core.wording import listing
 from tokenmill.corpus.chunk_reading import sample_of
-from tokenmill.corpus.packed import SHARD, datasets_at, open_as_input
+from tokenmill.corpus.packed import SHARD, datasets_at, open_as_input, open_shards
 from tokenmill.corpus.turn_tables import TurnTable, turn_columns
 from tokenmill.dataset.stored import StoredDataset
 from tokenmill.recipe.groups import InputOptions
@@ -79,6 +80,14 @@ def find_corpus(requests: Sequence[SourceRequest], *, output: str | None, spool:
     corpus.files = [replace(file, number=number) for number, file in enumerate(files)]
     corpus.passed_over = list(dict.fromkeys(corpus.passed_over))
     return corpus
+
+
+def corpus_in(data: StoredDataset) -> Corpus:
+    """Take an open dataset as it is, whoever wrote it and whatever it holds."""
+    # What has been stored is not too large to read.
+    request = SourceRequest(data, DEFAULTS.with_values(max_document_bytes=sys.maxsize))
+    files = open_shards(data)
+    return Corpus(files, [_settled(request, request.settings, files, [], data)])
 
 
 def files_of(name: str, spool: str, **options: Any) -> tuple[list[InputFile], InputOptions]:
@@ -209,7 +218,8 @@ def _settled(
         fields.require_field(sample, getattr(options, option), flag(option))
     if settings.splits.split_by != BY_RECORD:
         fields.require_field(sample, settings.splits.split_by, "--split-by")
-    if data is not None and data.manifest.kind != "text":  # Cleaned chats are read as they were.
+    if data is not None and data.manifest.kind != "text" and not data.holds_tokens:
+        # Cleaned chats are read as they were.
         stored = {"kind": data.manifest.kind, "field": data.manifest.settings["field"]}
         stored |= {name: data.manifest.settings[name] for name in ("id_field", "category_field")}
         unset = {name: value for name, value in stored.items() if not getattr(options, name)}

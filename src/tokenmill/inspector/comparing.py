@@ -8,13 +8,12 @@ from typing import Any, Literal, Unpack
 from tokenmill.core.errors import UsageError
 from tokenmill.core.reporting import Reporter
 from tokenmill.core.wording import listing
-from tokenmill.corpus.finding import find_corpus
+from tokenmill.corpus.finding import corpus_in, find_corpus
 from tokenmill.corpus.packed import datasets_at
 from tokenmill.dataset.opening import open_stored
 from tokenmill.dataset.stored import StoredDataset
 from tokenmill.inspector import flores
 from tokenmill.inspector.corpus_texts import CorpusTexts
-from tokenmill.inspector.dataset_texts import DecodedTexts
 from tokenmill.inspector.fragmented_words import DEFAULT_THRESHOLD, check_threshold
 from tokenmill.inspector.on_corpus import DEFAULT_SAMPLE_BYTES, CorpusComparison, compare_on_corpus
 from tokenmill.inspector.on_parallel import ParallelComparison, compare_on_parallel
@@ -90,14 +89,14 @@ def compare(
         )
 
 
-def _texts(inputs: Any, settings: Settings, spool: str) -> CorpusTexts | DecodedTexts:
+def _texts(inputs: Any, settings: Settings, spool: str) -> CorpusTexts:
     only = inputs[0] if isinstance(inputs, list | tuple) and len(inputs) == 1 else inputs
     folders = [] if isinstance(only, StoredDataset) else datasets_at(only)
     if len(folders) == 1 and (data := open_stored(folders[0])).manifest.kind != "text":
         only = data
     if isinstance(only, StoredDataset):
         _refuse_input_options(settings, "a stored dataset")
-        return DecodedTexts(only)
+        return CorpusTexts(corpus_in(only), shown(only.path))
     corpus = find_corpus([SourceRequest(inputs, settings)], output=None, spool=spool)
     return CorpusTexts(corpus, listing(map(shown, folders), 3))
 

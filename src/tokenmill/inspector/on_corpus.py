@@ -10,7 +10,6 @@ from tokenmill.core.errors import DataError
 from tokenmill.core.reporting import Reporter
 from tokenmill.inspector.comparison import Comparison, Row
 from tokenmill.inspector.corpus_texts import CorpusTexts
-from tokenmill.inspector.dataset_texts import DecodedTexts
 from tokenmill.inspector.meter import Detail, Meter, read_closely
 from tokenmill.inspector.metrics import RENYI_ALPHA, Counts, renyi_efficiency
 from tokenmill.inspector.several_tokenizers import Candidates, Recommendation, Standing, recommend
@@ -76,7 +75,7 @@ class _Tally:
 
 
 def compare_on_corpus(
-    corpus: CorpusTexts | DecodedTexts,
+    corpus: CorpusTexts,
     candidates: Candidates,
     settings: Settings,
     *,
