@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tokenmill.api.tokenizer_making import train_tokenizer
     from tokenmill.chat.encode_one import encode_chat
     from tokenmill.checks import check
-    from tokenmill.dataset import Document
+    from tokenmill.dataset.document import Document
     from tokenmill.inspector import Translator, inspect, inspect_ids
     from tokenmill.inspector.comparing import compare
     from tokenmill.query.sampling import sample
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "Batch": "steps.batch",
     "Dataset": "api.datasets",
-    "Document": "dataset",
+    "Document": "dataset.document",
     "Signal": "steps.step",
     "Split": "api.datasets",
     "Step": "steps.step",

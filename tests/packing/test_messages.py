@@ -128,6 +128,16 @@ print([name for name in {heavy} if name in sys.modules])
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"[]\n"
 
 
+def test_a_plain_command_imports_no_reader_of_datasets_or_of_package_metadata(tmp_path):
+    arguments = "pack", ROOT / "examples/stories.jsonl", "-o", tmp_path / "out", "-t", "bytes"
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    done = subprocess.run(command(*arguments), capture_output=True, text=True, env=environment)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0
+    assert "tokenmill.build.pipeline" in imported
+    assert not imported & {"importlib.metadata", "tokenmill.dataset.opening"}
+
+
 def test_help_has_its_short_flag_and_leads_with_what_most_runs_need():
     printed = run_process("pack", "-h").out
     assert printed.index("--output") < printed.index("--near-dedup") < printed.index("--encoding")

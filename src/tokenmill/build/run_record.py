@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
@@ -12,6 +11,7 @@ from tokenmill.build.changes import source_settings
 from tokenmill.build.job import Job
 from tokenmill.build.parts import Part
 from tokenmill.core.manifest import EngineRecord, InputRecord, Manifest, SourceRecord
+from tokenmill.core.version import installed_version
 from tokenmill.corpus.finding import Corpus
 from tokenmill.recipe.command_line import record_of
 from tokenmill.recipe.request import ADDED_TO, SOURCE_OPTIONS, TEXT_FORMATS, Request, SourceRequest
@@ -59,7 +59,7 @@ def _engine_record(job: Job, parts: Sequence[Part]) -> EngineRecord | None:
     return EngineRecord(
         name=uses[0].name,
         reference=reference,
-        versions={package: version(package) for package in (uses[0].name, reference)},
+        versions={package: installed_version(package) for package in (uses[0].name, reference)},
         probe=uses[0].probe,
         encoded_bytes=sum(part.funnel.get("encoding", (0, 0))[1] for part in parts),
         checked_bytes=sum(use.checked_bytes for use in uses),

@@ -30,8 +30,8 @@ from tokenmill.checks.tokens import Content, check_frame, check_ids, token_findi
 from tokenmill.checks.wrong_tokenizer import wrong_tokenizer
 from tokenmill.core.errors import DataError
 from tokenmill.core.reporting import Reporter
-from tokenmill.dataset import StoredDataset
 from tokenmill.dataset.damage import damage_in
+from tokenmill.dataset.stored import StoredDataset
 from tokenmill.formats import reader_named
 from tokenmill.parallel.blocks import Block, write_blocks
 from tokenmill.parallel.executor import Executor

@@ -16,8 +16,8 @@ from tokenmill.checks.files import cannot_open, unreadable
 from tokenmill.checks.findings import Finding, Report, finding
 from tokenmill.core.errors import DataError, UsageError
 from tokenmill.core.reporting import Reporter
-from tokenmill.dataset import StoredDataset
 from tokenmill.dataset.opening import OpenOptions, datasets_at
+from tokenmill.dataset.stored import StoredDataset
 from tokenmill.dedup.corpus_step import Workplace
 from tokenmill.query.token_pass import executor_for
 from tokenmill.recipe.groups import DedupOptions

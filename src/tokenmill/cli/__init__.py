@@ -5,6 +5,7 @@ Command modules import the library inside their functions, which keeps `--help` 
 
 import atexit
 import errno
+import gc
 import os
 import sys
 from collections import Counter
@@ -84,6 +85,9 @@ def cli() -> None:
 def program() -> NoReturn:
     """Run as a process of our own, which lets workers be forked from it."""
     os.environ.update(ENVIRONMENT)
+    if sys.argv[1:2] != ["serve"]:
+        # Importing makes many objects and no garbage. Only a server lives to make much of that.
+        gc.set_threshold(250_000)
     statuses: list[int] = []
     # Registered first, so it runs last. It skips only the freeing of vocabularies and modules.
     atexit.register(lambda: statuses and os._exit(statuses[0]))

@@ -87,8 +87,7 @@ def _run(request: "Request", as_json: bool) -> None:
 
     with Progress() as progress:
         outcome = launch(request, progress)
-    # Not sooner: these import Arrow, which `launch` does while the engine loads.
-    from tokenmill.dataset.opening import open_with_manifest
+    # Not sooner: this imports Arrow, which `launch` does while the engine loads.
     from tokenmill.render.summary import speed_row, summary_rows
     from tokenmill.storage import shown
 
@@ -96,6 +95,8 @@ def _run(request: "Request", as_json: bool) -> None:
     if outcome.was_up_to_date:
         say(f"{shown(folder)} is up to date: nothing to do.")
     if as_json:
+        from tokenmill.dataset.opening import open_with_manifest
+
         ran = {"up_to_date": outcome.was_up_to_date, "resumed_bytes": outcome.reused_bytes}
         times = {"seconds": seconds, "stage_seconds": progress.stage_seconds}
         print_json(open_with_manifest(folder, manifest).info() | ran | times)

@@ -16,7 +16,6 @@ from tokenmill.core.manifest import MANIFEST
 from tokenmill.core.reporting import Remark, Reporter
 from tokenmill.dataset.damage import damage_in
 from tokenmill.dataset.index import SIGNAL_PREFIX
-from tokenmill.dataset.opening import open_stored
 from tokenmill.dataset.split import ShardEntry
 from tokenmill.dataset.stored import StoredDataset
 from tokenmill.dataset.writing import index_name
@@ -78,6 +77,8 @@ def _is_ours(folder: str) -> bool:
 
 def open_as_input(folder: str) -> tuple[StoredDataset, list[Remark]]:
     """Refuse a dataset whose text cannot be had back, and say what reading it decides."""
+    from tokenmill.dataset.opening import open_stored  # Most runs read no dataset.
+
     data, name = open_stored(folder), shown(folder)
     manifest = data.manifest
     if manifest.kind != "text" and not manifest.text_field:
@@ -199,6 +200,8 @@ def _opened(file: InputFile) -> tuple[StoredDataset, ShardEntry]:
 
 @lru_cache(maxsize=2)
 def _opened_as_it_is(path: str, stat: object) -> tuple[StoredDataset, ShardEntry]:
+    from tokenmill.dataset.opening import open_stored
+
     data = open_stored(path)
     [entry] = (entry for split in data.values() for entry in split.entries)
     return data, entry

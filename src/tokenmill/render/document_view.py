@@ -10,10 +10,10 @@ import numpy as np
 
 from tokenmill.core.arrays import Flags, Ids, offsets_of
 from tokenmill.core.wording import counted, visible
-from tokenmill.dataset import Document, StoredDataset
-from tokenmill.dataset.document import Source, json_values
+from tokenmill.dataset.document import Document, Source, json_values
 from tokenmill.dataset.dropped import Dropped
 from tokenmill.dataset.padding import SIDES, Row
+from tokenmill.dataset.stored import StoredDataset
 from tokenmill.render.figures import print_heading
 from tokenmill.render.terminal import one_line, print_json, say, styled
 from tokenmill.tokenizer import Tokenizer

@@ -5,7 +5,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from importlib import metadata
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import msgspec
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from tokenmill.core.arrays import Flags, Ids, Ints, rows_at
 from tokenmill.core.errors import UsageError
+from tokenmill.core.version import installed_version
 from tokenmill.core.wording import listing
 from tokenmill.tokenizer.config import AddedToken, TokenizerConfig
 from tokenmill.tokenizer.results import Aligned, Encoded
@@ -218,7 +218,7 @@ class Tokenizer(ABC):
     def cache_key(self) -> tuple[str, str]:
         """The reference library with its version, and a quick hash of the files."""
         digests = [(file, xxhash.xxh3_128_digest(data)) for file, data in self.files.items()]
-        return f"{self.library} {metadata.version(self.library)}", repr(digests)
+        return f"{self.library} {installed_version(self.library)}", repr(digests)
 
     @cached_property
     def special_pattern(self) -> re.Pattern[str]:
