@@ -164,6 +164,36 @@ def test_a_folder_of_datasets_is_refused_with_advice_that_works(tmp_path):
     assert [record.text for record in tokenmill.read(f"{tmp_path}/all/*")] == ["a", "b"]
 
 
+def test_datasets_are_found_however_they_are_named(tmp_path):
+    made = [tokenmill.clean(texts=[name], output=tmp_path / name) for name in "ab"]
+    folders = [str(tmp_path / name) for name in "ab"]
+    globs = [f"{tmp_path}/{pattern}" for pattern in ("?", "[ab]", "**")]
+    for inputs in (*globs, set(folders), tmp_path.iterdir(), [made[0], folders[1]]):
+        assert [record.text for record in tokenmill.read(inputs)] == ["a", "b"]
+
+
+def test_a_glob_passes_over_the_output_and_datasets_among_other_files(tmp_path):
+    tokenmill.clean(texts=["Cleaned."], output=tmp_path / "in/old")
+    for _ in range(2):
+        data = tokenmill.pack(f"{tmp_path}/in/*", tmp_path / "in/out", tokenizer="bytes")
+        assert byte_texts(data["train"]) == ["Cleaned."]
+    write_jsonl(tmp_path / "in/a.jsonl", ["Loose."])
+    data = tokenmill.pack(f"{tmp_path}/in/*", tmp_path / "other", tokenizer="bytes")
+    assert byte_texts(data["train"]) == ["Loose."]
+    assert data.manifest.passed_over == [f"{tmp_path}/in/old/", f"{tmp_path}/in/out/"]
+
+
+def test_a_dataset_keeps_its_splits_and_is_never_its_own_output(tmp_path):
+    texts = [f"Text {number}." for number in range(40)]
+    first = tokenmill.clean(texts=texts, output=tmp_path / "a", val=0.3)
+    with pytest.raises(tokenmill.UsageError, match="split of its own"):
+        tokenmill.clean(first, tmp_path / "b", val=0.1)
+    with pytest.raises(tokenmill.UsageError, match="both input and output"):
+        tokenmill.clean(first, tmp_path / "a")
+    data = tokenmill.clean(texts=["New."], output=tmp_path / "b", val_input=tmp_path / "a")
+    assert (len(data["train"]), len(data["val"])) == (1, len(first["val"]))
+
+
 def test_a_text_in_a_list_is_never_looked_up_as_a_dataset(tmp_path):
     tokenmill.clean(texts=["Another."], output=tmp_path / "set")
     texts = ["unknown://place is no place.", f"{tmp_path}/s*", *["A text."] * 20]

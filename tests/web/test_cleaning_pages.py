@@ -216,6 +216,13 @@ def test_shards_that_do_not_open_do_not_pass_for_an_input(tmp_path):
         Location(str(tmp_path), options={"format": "megatron"}).open()
 
 
+def test_datasets_that_do_not_open_do_not_pass_for_an_input(tmp_path):
+    tokenmill.clean(texts=["A text."], output=tmp_path / "a")
+    (tmp_path / "a/manifest.json").write_text("{")
+    with pytest.raises(tokenmill.TokenmillError):
+        Location(str(tmp_path / "*")).open()
+
+
 def test_datasets_from_before_the_funnel_still_show(page, expect):
     folders = [path.parent for path in (ROOT / "tests/compatibility/v1").glob("*/manifest.json")]
     assert folders

@@ -1,8 +1,6 @@
 """Find the files of every source, and settle how each is read."""
 
-import os
 import sys
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,7 +10,7 @@ from tokenmill.core.errors import DataError, UsageError
 from tokenmill.core.reporting import Remark
 from tokenmill.core.wording import listing
 from tokenmill.corpus.chunk_reading import sample_of
-from tokenmill.corpus.packed import SHARD, datasets_at, open_as_input, open_shards
+from tokenmill.corpus.packed import SHARD, open_as_input, open_shards
 from tokenmill.corpus.turn_tables import TurnTable, turn_columns
 from tokenmill.dataset.stored import StoredDataset
 from tokenmill.recipe.groups import InputOptions
@@ -20,13 +18,13 @@ from tokenmill.recipe.option import flag
 from tokenmill.recipe.request import SourceRequest
 from tokenmill.recipe.settings import DEFAULTS, Settings
 from tokenmill.sources import fields
-from tokenmill.sources.arguments import interpret
-from tokenmill.sources.inputs import InputFile, find_inputs
-from tokenmill.storage import is_url, join, shown
+from tokenmill.sources.inputs import FoundInputs, InputFile, find_inputs
+from tokenmill.sources.locating import absolute, is_dataset
+from tokenmill.storage import join, shown
 
 BY_RECORD = "record"
 """The value of `--split-by` that names no field."""
-# A longer list is of records, or of files that a shell's pattern matched.
+# Only so much of a list is searched for opened datasets, since it may hold millions of records.
 _MOST_DATASETS = 1000
 
 
@@ -41,14 +39,10 @@ class CorpusSource:
 
 
 @dataclass
-class Corpus:
-    files: list[InputFile] = field(default_factory=list)
+class Corpus(FoundInputs):
     sources: list[CorpusSource] = field(default_factory=list)
-    passed_over: list[str] = field(default_factory=list)
-    revisions: dict[str, str] = field(default_factory=dict)
     datasets: dict[str, StoredDataset] = field(default_factory=dict)
     """Those among the inputs, by name."""
-    remarks: Counter[Remark] = field(default_factory=Counter)
 
     @property
     def size(self) -> int:
@@ -87,20 +81,17 @@ def corpus_in(data: StoredDataset) -> Corpus:
     # What has been stored is not too large to read.
     request = SourceRequest(data, DEFAULTS.with_values(max_document_bytes=sys.maxsize))
     files = open_shards(data)
-    return Corpus(files, [_settled(request, request.settings, files, [], data)])
+    return Corpus(files, sources=[_settled(request, request.settings, files, [], data)])
 
 
-def files_of(name: str, spool: str, **options: Any) -> tuple[list[InputFile], InputOptions]:
+def files_of(name: str, settings: Settings, spool: str) -> list[InputFile]:
     """List an input's files, for a reader to whom the shape of their records does not matter."""
-    corpus = Corpus()
-    groups, settings = _files(
-        corpus, SourceRequest(name, DEFAULTS.with_values(**options)), None, spool
-    )
-    return [file for _, files in groups for file in files], settings.input
+    groups = _files(Corpus(), SourceRequest(name, settings), None, spool)
+    return [file for _, files in groups for file in files]
 
 
 def _add(corpus: Corpus, request: SourceRequest, output: str | None, spool: str) -> None:
-    for data, files in _files(corpus, request, output, spool)[0]:
+    for data, files in _files(corpus, request, output, spool):
         number = len(corpus.sources)
         own = request.settings
         sample = sample_of(files, own.input)
@@ -117,88 +108,62 @@ def _add(corpus: Corpus, request: SourceRequest, output: str | None, spool: str)
 
 def _files(
     corpus: Corpus, request: SourceRequest, output: str | None, spool: str
-) -> tuple[list[tuple[StoredDataset | None, list[InputFile]]], Settings]:
+) -> list[tuple[StoredDataset | None, list[InputFile]]]:
     """Return a source's files by their dataset, and note in the corpus what was passed over."""
-    shards = _Shards(corpus.remarks, output)
-    inputs, settings = shards.in_place_of_datasets(request)
-    if request.are_texts:
-        inputs = map(_as_record, inputs)
-    found = find_inputs(inputs, settings, output=output, spool=spool)
+    dataset_of: dict[str, StoredDataset] = {}
+
+    def shards_of(folder: str, given_as: str | None) -> Iterator[tuple[str | None, str]]:
+        if output and _real(folder) == _real(output):
+            raise UsageError(f"{shown(folder)} is both input and output.", "Choose another output.")
+        data, remarks = open_as_input(folder)
+        corpus.datasets[shown(folder)] = data
+        corpus.remarks.update(remarks)
+        splits = {name: split.shards for name, split in data.manifest.splits.items()}
+        if given_as and splits.get(given_as) and len(splits) > 1:
+            corpus.remarks[Remark(f"Of {shown(folder)}, only the {given_as} split was read.")] += 1
+            splits = {given_as: splits[given_as]}
+        for name, shards in splits.items():
+            for shard in shards:
+                dataset_of[join(data.path, shard.files[0])] = data
+                yield given_as or (None if name == "train" else name), join(folder, shard.files[0])
+
+    inputs, settings = request.inputs, request.settings
+    inputs = ({"text": text} for text in inputs) if request.are_texts else _with_paths(inputs)
+    found = find_inputs(inputs, settings, output=output, spool=spool, shards_of=shards_of)
+    makes_splits = settings.splits.val or settings.splits.test or settings.splits.split_by
+    if makes_splits and any(file.split for file in found.files):
+        raise UsageError(
+            "The input is a dataset with a val or test split of its own, which it keeps.",
+            "Leave out --val, --test and --split-by.",
+        )
     corpus.passed_over += found.passed_over
     corpus.revisions |= found.revisions
-    corpus.datasets |= shards.datasets
     corpus.remarks += found.remarks
     groups: dict[str | None, tuple[StoredDataset | None, list[InputFile]]] = {}
     for file in found.files:
-        data = shards.dataset_of.get(file.path)
+        data = dataset_of.get(file.path)
         file = replace(file, type=SHARD, category=None) if data else file
         groups.setdefault(data.path if data else None, (data, []))[1].append(file)
-    return list(groups.values()), settings
+    return list(groups.values())
 
 
-def _as_record(text: object) -> dict[str, object]:
-    return {"text": text}
+def _with_paths(inputs: Any) -> Any:
+    """Put its folder in the place of each opened dataset."""
+    listed = inputs[:_MOST_DATASETS] if isinstance(inputs, list | tuple) else ()
+    if any(isinstance(item, StoredDataset) for item in listed):
+        return tuple(map(_with_paths, inputs))
+    if not isinstance(inputs, StoredDataset):
+        return inputs
+    if not is_dataset(inputs.path):
+        raise UsageError(
+            f"{shown(inputs.path)} is not a dataset that tokenmill wrote.",
+            "Make one of it with `tokenmill convert --tokenizer`.",
+        )
+    return inputs.path
 
 
-class _Shards:
-    """Names the shards of each dataset among some inputs, in the splits that they are in."""
-
-    def __init__(self, remarks: Counter[Remark], output: str | None) -> None:
-        self._remarks, self._output = remarks, output
-        self.datasets: dict[str, StoredDataset] = {}
-        self.dataset_of: dict[str, StoredDataset] = {}
-
-    def in_place_of_datasets(self, request: SourceRequest) -> tuple[Any, Settings]:
-        inputs, splits = request.inputs, request.settings.splits
-        listed = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
-        is_searched = not request.are_texts and _may_name_datasets(inputs)
-        given = {"train": listed * is_searched, "val": splits.val_input, "test": splits.test_input}
-        names: dict[str, list[Any]] = {split: [] for split in given}
-        for role, group in given.items():
-            for name in group:
-                folders = datasets_at(name)
-                names[role] += [] if folders else [name]
-                for split, path in (pair for each in folders for pair in self._paths(each, role)):
-                    names[split].append(path)
-        if not self.dataset_of:
-            return inputs, request.settings
-        if (splits.val or splits.test or splits.split_by) and (names["val"] or names["test"]):
-            raise UsageError(
-                "The input is a dataset with a val or test split of its own, which it keeps.",
-                "Leave out --val, --test and --split-by.",
-            )
-        held_out = {f"{split}_input": tuple(names[split]) for split in ("val", "test")}
-        is_changed = is_searched and names["train"] != listed
-        inputs = tuple(names["train"]) if is_changed else inputs
-        return inputs, request.settings.with_values(**held_out)
-
-    def _paths(self, folder: str, role: str) -> Iterator[tuple[str, str]]:
-        if self._output and _real(folder) == _real(self._output):
-            raise UsageError(f"{shown(folder)} is both input and output.", "Choose another output.")
-        data, remarks = open_as_input(folder)
-        self._remarks.update(remarks)
-        self.datasets[shown(folder)] = data
-        splits = {name: split.shards for name, split in data.manifest.splits.items()}
-        if role != "train" and splits.get(role) and len(splits) > 1:
-            self._remarks[Remark(f"Of {shown(folder)}, only the {role} split was read.")] += 1
-            splits = {role: splits[role]}
-        for split, shards in splits.items():
-            for shard in shards:
-                self.dataset_of[join(data.path, shard.files[0])] = data
-                yield split if role == "train" else role, join(folder, shard.files[0])
-
-
-def _may_name_datasets(inputs: Any) -> bool:
-    """A text may look like an address or a pattern, and must never be looked up."""
-    if not isinstance(inputs, list | tuple):
-        return True
-    is_strings = all(isinstance(item, str) for item in inputs[:_MOST_DATASETS])
-    are_texts = bool(inputs) and is_strings and interpret(inputs).records is not None
-    return len(inputs) <= _MOST_DATASETS and not are_texts
-
-
-def _real(folder: str) -> str:
-    return folder.rstrip("/") if is_url(folder) else os.path.realpath(folder)
+def _real(path: str) -> str:
+    return absolute(path, resolve=True).rstrip("/")
 
 
 def _identity(file: InputFile) -> tuple[str, int | None]:

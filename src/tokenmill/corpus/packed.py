@@ -1,7 +1,5 @@
 """A dataset as an input: each shard is a file of records."""
 
-import glob
-import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,20 +10,18 @@ from typing import Any
 import numpy as np
 
 from tokenmill.core.errors import DataError, UsageError
-from tokenmill.core.manifest import MANIFEST
 from tokenmill.core.reporting import Remark, Reporter
 from tokenmill.dataset.damage import damage_in
 from tokenmill.dataset.index import SIGNAL_PREFIX
 from tokenmill.dataset.split import ShardEntry
 from tokenmill.dataset.stored import StoredDataset
-from tokenmill.dataset.writing import index_name
 from tokenmill.formats.documents import Documents
 from tokenmill.parallel.executor import InProcess
 from tokenmill.sources.chunks import BATCH_RECORDS, Chunk, Layout, numbered
 from tokenmill.sources.inputs import InputFile
 from tokenmill.sources.records import ObjectRecords
 from tokenmill.steps.step import Signal
-from tokenmill.storage import is_url, join, shown, store_of
+from tokenmill.storage import shown, store_of
 from tokenmill.tokenizer import Tokenizer
 
 SHARD = "shard"
@@ -53,26 +49,6 @@ class PackedRecords(ObjectRecords):
 
     def survey(self) -> Counter[str]:
         return Counter({n: size for n, size in super().survey().items() if n not in self.indexed})
-
-
-def datasets_at(name: object) -> list[str]:
-    """Return the folders of our datasets, if that is all that an input stands for."""
-    if isinstance(name, StoredDataset):
-        return [name.path]
-    if not isinstance(name, str | os.PathLike) or os.fspath(name).startswith(("http:", "https:")):
-        return []
-    path = os.path.expanduser(name)
-    if not is_url(path) and not os.path.isdir(path):
-        folders = sorted(glob.glob(path)) if "*" in path and path.isprintable() else []
-    else:
-        folders = [] if "*" in path and is_url(path) else [path]
-    return folders if all(map(_is_ours, folders)) else []
-
-
-def _is_ours(folder: str) -> bool:
-    # A corpus can have a manifest.json of its own.
-    store = store_of(folder)
-    return all(store.stat(join(folder, name)) for name in (MANIFEST, index_name(0)))
 
 
 def open_as_input(folder: str) -> tuple[StoredDataset, list[Remark]]:

@@ -13,6 +13,7 @@ from tokenmill.core.reporting import Remark
 from tokenmill.corpus.chunk_reading import in_order
 from tokenmill.corpus.finding import files_of
 from tokenmill.recipe.groups import InputOptions
+from tokenmill.recipe.settings import DEFAULTS
 from tokenmill.sources.inputs import InputFile
 from tokenmill.sources.table_header import UnclearHeader
 from tokenmill.storage import join, shown
@@ -46,11 +47,11 @@ def read_benchmarks(inputs: Sequence[str], spool: str, spelled: Callable[[str], 
 
 def _add(found: Benchmarks, name: str, spool: str, spelled: Callable[[str], str]) -> None:
     on_hub = name.startswith("hf:") and name.count(":") == 1
-    files, options = files_of(name, spool, **{"hf_split": "test"} if on_hub else {})
+    settings = DEFAULTS.with_values(hf_split="test") if on_hub else DEFAULTS
     found.remarks[Remark(f"Of {name}, the test split was looked for.")] += on_hub
     before = len(found.passages)
-    for file in files:
-        for records in in_order(file, _with_doubtful_header(file, options)):
+    for file in files_of(name, settings, spool):
+        for records in in_order(file, _with_doubtful_header(file, settings.input)):
             found.remarks.update({r: n for r, n in records.remarks.items() if not r.is_warning})
             for bad in records.bad:
                 raise DataError(f"{file.name}:{bad.line}: {bad.problem}.", "Mend that test item.")

@@ -9,7 +9,6 @@ from tokenmill.core.errors import UsageError
 from tokenmill.core.reporting import Reporter
 from tokenmill.core.wording import listing
 from tokenmill.corpus.finding import corpus_in, find_corpus
-from tokenmill.corpus.packed import datasets_at
 from tokenmill.dataset.opening import open_stored
 from tokenmill.dataset.stored import StoredDataset
 from tokenmill.inspector import flores
@@ -24,6 +23,7 @@ from tokenmill.recipe.option import flag
 from tokenmill.recipe.request import SourceRequest
 from tokenmill.recipe.settings import Settings
 from tokenmill.sources.inputs import Inputs
+from tokenmill.sources.locating import is_dataset
 from tokenmill.steps.spelling_options import SpellingKeywords
 from tokenmill.storage import shown
 
@@ -91,14 +91,14 @@ def compare(
 
 def _texts(inputs: Any, settings: Settings, spool: str) -> CorpusTexts:
     only = inputs[0] if isinstance(inputs, list | tuple) and len(inputs) == 1 else inputs
-    folders = [] if isinstance(only, StoredDataset) else datasets_at(only)
-    if len(folders) == 1 and (data := open_stored(folders[0])).manifest.kind != "text":
+    path = os.path.expanduser(only) if isinstance(only, str | os.PathLike) else ""
+    if is_dataset(path) and (data := open_stored(path)).manifest.kind != "text":
         only = data
     if isinstance(only, StoredDataset):
         _refuse_input_options(settings, "a stored dataset")
         return CorpusTexts(corpus_in(only), shown(only.path))
     corpus = find_corpus([SourceRequest(inputs, settings)], output=None, spool=spool)
-    return CorpusTexts(corpus, listing(map(shown, folders), 3))
+    return CorpusTexts(corpus, listing(corpus.datasets, 3))
 
 
 def _refuse_input_options(settings: Settings, what: str) -> None:

@@ -69,7 +69,7 @@ class Location:
         with tempfile.TemporaryDirectory(prefix="tokenmill-") as spool:
             found = find_inputs(self.path, DEFAULTS, output=None, spool=spool)
         names = [*found.passed_over, *(file.name for file in found.files)]
-        if any(name.endswith(_SHARD_SUFFIXES) for name in names):
+        if not found.files or any(name.endswith(_SHARD_SUFFIXES) for name in names):
             return None
         return RawInput(len(found.files), sum(file.size for file in found.files))
 

@@ -6,23 +6,25 @@ a member's name never becomes a path.
 """
 
 import lzma
+import posixpath
 import stat
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import BinaryIO, NamedTuple
 
 from tokenmill.core.errors import DataError
+from tokenmill.core.wording import listing
 from tokenmill.recipe.groups import InputOptions
-from tokenmill.sources.chunks import Layout
 from tokenmill.sources.file_names import not_data, type_by_name
 from tokenmill.sources.input_file import InputFile
 from tokenmill.sources.sniffing import UnknownType, archive_type, sniff
-from tokenmill.sources.streams import head_of, utf8_blocks
+from tokenmill.sources.streams import head_of, stored_layout, utf8_blocks
 from tokenmill.storage import shown, store_of
-from tokenmill.storage.compression import BLOCK_BYTES, BrokenStream, compression_of, damaged
+from tokenmill.storage.compression import BLOCK_BYTES, BrokenStream, damaged
 
 # An archive can be made to hold itself.
 MAX_ARCHIVES_DEEP = 3
@@ -35,14 +37,43 @@ class _ArchiveEntry(NamedTuple):
     size: int
 
 
-def members_of(
+class Archive(NamedTuple):
+    members: dict[str, InputFile]
+    """By their paths within it."""
+    passed_over: list[str]
+
+    def choose(self, pattern: str, name: str) -> "Archive":
+        """Keep what a path or a glob within it stands for; with "", all. Errors call it `name`."""
+        members = {path: file for path, file in self.members.items() if _matches(path, pattern)}
+        passed_over = [path for path in self.passed_over if _matches(path, pattern)]
+        if not members:
+            passed = listing(f"{name}/{path}" for path in passed_over)
+            raise DataError(
+                f"{posixpath.join(name, pattern).rstrip('/')} holds no input "
+                f"file{f' (passed over: {passed})' if passed else ''}.",
+                "Check the path. To read members of other types as text, use --documents file.",
+            )
+        return Archive(members, passed_over)
+
+
+def _matches(path: str, pattern: str) -> bool:
+    if not pattern or f"{path}/".startswith(f"{pattern}/"):
+        return True
+    return fnmatchcase(path, pattern.replace("**/", "*"))
+
+
+def is_archive(file: InputFile) -> bool:
+    return type_by_name(file.name) == "archive" or _kind_of(file) is not None
+
+
+def _kind_of(file: InputFile) -> str | None:
+    return archive_type(head_of(file, stored_layout(file), tarfile.BLOCKSIZE))
+
+
+def open_archive(
     file: InputFile, options: InputOptions, spool_path: Callable[[], str], depth: int = 1
-) -> tuple[dict[str, InputFile], list[str]]:
-    """Return the members by their paths, and the paths passed over. The path "" is no archive."""
-    layout = Layout("text", compression_of(file.read(0, 16)))
-    kind = archive_type(head_of(file, layout, tarfile.BLOCKSIZE))
-    if kind is None and type_by_name(file.name) != "archive":
-        return {"": file}, []
+) -> Archive:
+    layout, kind = stored_layout(file), _kind_of(file)
     if depth > MAX_ARCHIVES_DEEP:
         raise DataError(f"{file.name} lies within too many archives.", "Unpack the outer ones.")
     try:
@@ -70,14 +101,14 @@ def members_of(
         if entry.offset is None or not_data(name):
             passed_over.append(not_data(name) or name)
         elif type_by_name(name) == "archive":
-            inner, passed = members_of(member, options, spool_path, depth + 1)
+            inner, passed = open_archive(member, options, spool_path, depth + 1)
             members |= {f"{name}/{path}": each for path, each in inner.items()}
             passed_over += [f"{name}/{path}" for path in passed]
         elif type_by_name(name) or _is_readable(member, options):
             members[name] = member
         else:
             passed_over.append(name)
-    return members, passed_over
+    return Archive(members, passed_over)
 
 
 def _member(whole: InputFile, name: str, entry: _ArchiveEntry) -> InputFile:

@@ -4,7 +4,8 @@ import difflib
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import chain, islice
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +13,9 @@ from tokenmill.core.errors import UsageError
 from tokenmill.core.reporting import Remark
 from tokenmill.core.wording import listing
 from tokenmill.sources.file_names import type_by_name
-from tokenmill.sources.spooling import rows_of
+from tokenmill.sources.input_file import InputFile
+from tokenmill.sources.spooling import rows_of, spool_records, spool_stream
+from tokenmill.storage import shown
 
 JUDGED_ITEMS = 100
 AS_TEXTS = 'To read strings as texts, give them as records: [{"text": text} for text in texts].'
@@ -24,7 +27,8 @@ _SENTENCE = re.compile(r"[，、。！？؟۔।]|[^./][.!]$")
 
 class Given(NamedTuple):
     names: list[str]
-    records: Iterable[Any] | None = None
+    copy_to: Callable[[str], InputFile] | None = None
+    """If the data itself was given, what writes it to a path."""
     remarks: tuple[Remark, ...] = ()
 
 
@@ -36,6 +40,10 @@ def interpret(inputs: Any) -> Given:
     """
     if isinstance(inputs, str | os.PathLike):
         return Given([os.fsdecode(inputs)])
+    if hasattr(inputs, "read"):
+        name = getattr(inputs, "name", None)
+        name = shown(name) if isinstance(name, str) else "<stream>"
+        return Given([], partial(spool_stream, inputs, name=name))
     if isinstance(inputs, Mapping):
         raise UsageError(
             f"The input is a mapping (its keys: {listing(inputs)}).",
@@ -55,13 +63,15 @@ def interpret(inputs: Any) -> Given:
     if is_listed and not first:
         raise UsageError("There is no input.", "Name at least one file, folder or glob.")
     items = chain(first, rest)
+    has_schema = hasattr(inputs, "column_names") or hasattr(inputs, "iter_rows")
+    copy_to = partial(spool_records, items, has_schema=has_schema)
     if not first or not all(isinstance(item, str | os.PathLike) for item in first):
         if any(isinstance(item, os.PathLike) for item in first):
             raise UsageError("The input mixes paths and records.", "Give one or the other.")
-        return Given([], items)
+        return Given([], copy_to)
     if isinstance(inputs, tuple) or _are_paths(first, is_listed):
         return Given([os.fsdecode(item) for item in items])
-    return Given([], items, (_taken_as_texts(first),))
+    return Given([], copy_to, (_taken_as_texts(first),))
 
 
 def _taken_as_texts(items: list[Any]) -> Remark:

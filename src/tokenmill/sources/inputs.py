@@ -3,28 +3,32 @@
 import os
 import posixpath
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from tokenmill.core.errors import DataError, UsageError
 from tokenmill.core.reporting import Remark
 from tokenmill.core.wording import listing
 from tokenmill.recipe.option import flag
 from tokenmill.recipe.settings import Settings
-from tokenmill.sources.arguments import AS_TEXTS, interpret
+from tokenmill.sources.arguments import AS_TEXTS, Given, interpret
 from tokenmill.sources.file_names import held_out, suffix_of, type_by_name
 from tokenmill.sources.input_file import InputFile
 from tokenmill.sources.locating import Expansion, NoSuchInput, absolute, expand
-from tokenmill.sources.spooling import spool_download, spool_records, spool_stdin, spool_stream
+from tokenmill.sources.spooling import spool_download, spool_stdin, spool_stream
 from tokenmill.storage import is_url, join, shown
+
+if TYPE_CHECKING:
+    from tokenmill.sources.archives import Archive
 
 __all__ = ["FoundInputs", "InputFile", "Inputs", "find_inputs"]
 
 Inputs: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 """A path, folder, glob, URL, hf: address or "-"; several of them; or texts or records."""
+ShardsOf: TypeAlias = Callable[[str, str | None], Iterable[tuple[str | None, str]]]
+"""From a dataset's folder and the split that it was given as, to each shard's split and path."""
 
 
 @dataclass
@@ -37,7 +41,12 @@ class FoundInputs:
 
 
 def find_inputs(
-    inputs: Inputs, settings: Settings, *, output: str | None, spool: str
+    inputs: Inputs,
+    settings: Settings,
+    *,
+    output: str | None,
+    spool: str,
+    shards_of: ShardsOf = lambda folder, split: (),
 ) -> FoundInputs:
     """List the files to read. What can be read only once is first copied into `spool`.
 
@@ -46,34 +55,29 @@ def find_inputs(
     among the inputs is let through.
     """
     finder = _Finder(settings, output, spool)
+    test, val = settings.splits.test_input, settings.splits.val_input
     # Beside a recipe's sources, the ready-made splits are a source with no inputs of its own.
-    is_held_out = settings.splits.val_input or settings.splits.test_input
-    has_none = is_held_out and isinstance(inputs, tuple) and not inputs
-    given = None if has_none or hasattr(inputs, "read") else interpret(inputs)
-    names = given.names if given else []
-    _check_names([*settings.splits.test_input, *settings.splits.val_input, *names], settings)
-    for split, group in (("test", settings.splits.test_input), ("val", settings.splits.val_input)):
-        finder.add([finder.expand(name, split) for name in group], split)
-    if has_none:
-        return finder.found
-    if given is None:
-        stream: Any = inputs
-        name = getattr(stream, "name", None)
-        name = shown(name) if isinstance(name, str) else "<stream>"
-        expansions = [Expansion([spool_stream(stream, finder.spool_path(), name)])]
-    elif given.records is not None:
-        has_schema = hasattr(inputs, "column_names") or hasattr(inputs, "iter_rows")
-        file = spool_records(given.records, finder.spool_path())
-        expansions = [Expansion([replace(file, has_schema=has_schema)])]
-        finder.found.remarks.update(given.remarks)
-    else:
-        try:
-            expansions = [finder.expand(name, None) for name in names]
-        except NoSuchInput as error:
-            advice = f" {AS_TEXTS}" * isinstance(inputs, list)
-            raise DataError(error.problem, error.remedy + advice) from None
-    finder.add(expansions, None)
-    finder.found.passed_over = list(dict.fromkeys(finder.found.passed_over))
+    has_none = (test or val) and isinstance(inputs, tuple) and not inputs
+    given = Given([]) if has_none else interpret(inputs)
+    _check_names([*test, *val, *given.names], settings)
+    by_split: dict[str | None, list[Expansion]] = {
+        "test": [finder.expand(name, "test") for name in test],
+        "val": [finder.expand(name, "val") for name in val],
+    }
+    try:
+        by_split[None] = [finder.expand(name, None) for name in given.names]
+    except NoSuchInput as error:
+        advice = f" {AS_TEXTS}" * isinstance(inputs, list)
+        raise DataError(error.problem, error.remedy + advice) from None
+    if given.copy_to:
+        by_split[None].append(Expansion([given.copy_to(finder.spool_path())]))
+    finder.found.remarks.update(given.remarks)
+    for given_as, expansions in by_split.items():
+        for folder in [folder for each in expansions for folder in each.datasets]:
+            for split, path in shards_of(folder, given_as):
+                by_split[split].append(expand(path, output))
+    for split, expansions in by_split.items():
+        finder.add(expansions, split)
     return finder.found
 
 
@@ -103,7 +107,7 @@ class _Finder:
     def __init__(self, settings: Settings, output: str | None, spool: str) -> None:
         self._settings, self._output, self._spool = settings, output, spool
         self._split_of: dict[tuple[str, str], str | None] = {}
-        self._contents: dict[str, tuple[dict[str, InputFile], list[str]]] = {}
+        self._contents: dict[str, InputFile | Archive] = {}
         self._spooled = 0
         self.found = FoundInputs()
 
@@ -145,7 +149,7 @@ class _Finder:
                         "A file can be in only one split.",
                     )
             local += [files] * (expansion.root is not None)
-        if split is None and not own:
+        if split is None and not own and any(each.files for each in expansions):
             raise UsageError(
                 "Every input is also given as a validation or test set.",
                 "Name the training data as the input.",
@@ -169,40 +173,27 @@ class _Finder:
             key = file.name if expansion.root is None else absolute(file.path, resolve=True)
             if key not in self._contents:
                 self._contents[key] = self._opened(file, is_alone=len(expansion.files) == 1)
-            members, passed_over = self._contents[key]
+            content = self._contents[key]
             folder = posixpath.dirname(path)
-            if "" in members:
-                yield _Candidate(members[""], (key, ""), folder, path)
+            if isinstance(content, InputFile):
+                yield _Candidate(content, (key, ""), folder, path)
                 continue
-            chosen = [name for name in members if _is_chosen(name, expansion.members)]
-            passed = [f"{file.name}/{n}" for n in passed_over if _is_chosen(n, expansion.members)]
-            self.found.passed_over += passed
-            if not chosen:
-                raise DataError(
-                    f"{posixpath.join(file.name, expansion.members).rstrip('/')} holds no input "
-                    f"file{f' (passed over: {listing(passed)})' if passed else ''}.",
-                    "Check the path. To read members of other types as text, use --documents file.",
-                )
+            chosen = content.choose(expansion.members, file.name)
+            self.found.passed_over += [f"{file.name}/{name}" for name in chosen.passed_over]
             stem = path.partition(".tar")[0].removesuffix(f".{suffix_of(path)}")
-            for name in chosen:
+            for name, member in chosen.members.items():
                 inner = posixpath.dirname(posixpath.join(folder, name))
-                yield _Candidate(members[name], (key, name), inner, f"{stem}/{name}")
+                yield _Candidate(member, (key, name), inner, f"{stem}/{name}")
 
-    def _opened(self, file: InputFile, is_alone: bool) -> tuple[dict[str, InputFile], list[str]]:
-        """Return an archive's members and the names passed over; any other file has no name."""
+    def _opened(self, file: InputFile, is_alone: bool) -> "InputFile | Archive":
         file = spool_download(file, self.spool_path)
         # Looking into each of a million files would be slow, but standard input has no name.
         if type_by_name(file.name) == "archive" or (is_alone and not suffix_of(file.name)):
-            from tokenmill.sources.archives import members_of
+            from tokenmill.sources.archives import is_archive, open_archive
 
-            return members_of(file, self._settings.input, self.spool_path)
-        return {"": file}, []
-
-
-def _is_chosen(member: str, pattern: str) -> bool:
-    if not pattern or f"{member}/".startswith(f"{pattern}/"):
-        return True
-    return fnmatchcase(member, pattern.replace("**/", "*"))
+            if is_archive(file):
+                return open_archive(file, self._settings.input, self.spool_path)
+        return file
 
 
 def _refuse_held_out(inputs: Sequence[Sequence[_Candidate]]) -> None:

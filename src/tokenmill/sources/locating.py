@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from tokenmill.core.errors import DataError
+from tokenmill.core.manifest import MANIFEST
 from tokenmill.core.wording import listing
 from tokenmill.sources.file_names import not_data, type_by_name
 from tokenmill.sources.input_file import InputFile
 from tokenmill.storage import FileStat, is_http, is_url, join, shown, store_of
 
 _GLOB = re.compile(r"[*?\[]")
+# A corpus can have a manifest.json of its own.
+_IN_EVERY_DATASET = (MANIFEST, "index/documents-00000.parquet")
 
 
 class NoSuchInput(DataError):
@@ -31,6 +34,8 @@ class Expansion:
     passed_over: list[str] = field(default_factory=list)
     members: str = ""
     """The files are archives, and this path or glob chooses among their members."""
+    datasets: list[str] = field(default_factory=list)
+    """The folders of our datasets, if it stands for those and for no file."""
 
 
 def absolute(path: str, *, resolve: bool = False) -> str:
@@ -39,39 +44,51 @@ def absolute(path: str, *, resolve: bool = False) -> str:
     return os.path.realpath(path) if resolve else os.path.abspath(path)
 
 
+def is_dataset(path: str) -> bool:
+    store = store_of(path)
+    return store.is_folder(path) and all(store.stat(join(path, name)) for name in _IN_EVERY_DATASET)
+
+
 def expand(name: str, output: str | None) -> Expansion:
-    """A file that is named is always read; folders and globs pass over what is not data."""
-    store = store_of(name)
+    """What is named is always read; folders and globs pass over what is not data."""
     for slash in re.finditer("/(?=.)", name.partition("?")[0] if is_url(name) else name):
         outer = name[: slash.start()]
         if type_by_name(outer) == "archive" and _are_files(outer):
             return replace(expand(outer, output), members=name[slash.end() :].rstrip("/"))
     if stat := _stat(name):
         return Expansion([_located(name, stat)], os.path.dirname(absolute(name)))
-    root, matches = (name, [name]) if store.is_folder(name) else _matches(name)
+    if is_dataset(name):
+        return Expansion([], datasets=[name])
+    root, matches = (name, [name]) if store_of(name).is_folder(name) else _matches(name)
     ours = join(absolute(output, resolve=True), "") if output else None
     if ours and absolute(root, resolve=True).rstrip("/").startswith(ours):
         ours = None  # The user keeps this input in a folder below the output's.
+
+    def is_output(path: str) -> bool:
+        return ours is not None and join(absolute(path, resolve=True), "").startswith(ours)
+
     found: dict[str, FileStat] = {}
     unwanted: dict[str, str] = {}
     for match in matches:
         for path, stat, label in _below(match, root):
             found[path] = stat
-            if ours and absolute(path, resolve=True).startswith(ours):
+            if ours and is_output(path):
                 label = join(ours if is_url(ours) else os.path.relpath(ours), "")
             if label or _is_special(path, stat):
                 unwanted[path] = shown(label or path)
-    files = {path: stat for path, stat in found.items() if path not in unwanted}
-    passed = dict.fromkeys(unwanted.values())
-    if not files:
+    files = [_located(path, stat) for path, stat in found.items() if path not in unwanted]
+    datasets = [] if files else [m for m in matches if is_dataset(m) and not is_output(m)]
+    read = {shown(join(folder, "")) for folder in datasets}
+    passed = [label for label in dict.fromkeys(unwanted.values()) if label not in read]
+    if not files and not datasets:
         which = f" (passed over: {listing(passed)})" if passed else ""
         raise DataError(
             f"{shown(name)} holds no input file{which}.",
             "Check the path. The output folder, hidden files and a README are not input, and a "
             "dataset is read only if it is named itself, as by FOLDER/*.",
         )
-    located = [_located(path, stat) for path, stat in files.items()]
-    return Expansion(located, absolute(root).rstrip("/"), list(passed))
+    root_of_files = absolute(root).rstrip("/") if files else None
+    return Expansion(files, root_of_files, passed, datasets=datasets)
 
 
 def _are_files(pattern: str) -> bool:
@@ -111,20 +128,15 @@ def _below(match: str, root: str) -> Iterator[tuple[str, FileStat, str | None]]:
         return
     files = store.walk(match)
     saved = _saved_by_datasets(match, files)
-    packed = {
-        folder
-        for folder, found, _ in (path.rpartition("/index/") for path in files)
-        if found and f"{folder}/manifest.json" in files
-    }
+    folders = [path.removesuffix(MANIFEST) for path in files if path.endswith(MANIFEST)]
+    packed = [f for f in sorted(folders) if all(f + name in files for name in _IN_EVERY_DATASET)]
     for path, stat in files.items():
         unwanted = not_data(path)
         folder, _, base = path.rpartition("/")
         if folder in saved and base not in saved[folder]:
             unwanted = unwanted or path
-        while packed and folder:
-            unwanted = f"{folder}/" if folder in packed else unwanted
-            folder = folder.rpartition("/")[0]
-        yield join(match, path), stat, unwanted and join(match, unwanted)
+        unwanted = next(filter(path.startswith, packed), unwanted)
+        yield join(match, path), stat, None if unwanted is None else join(match, unwanted)
 
 
 def _saved_by_datasets(root: str, files: dict[str, FileStat]) -> dict[str, set[str]]:

@@ -35,9 +35,10 @@ def spool_stream(stream: IO[Any], path: str, name: str) -> InputFile:
     return spool(blocks(), path, name)
 
 
-def spool_records(records: Iterable[Any], path: str) -> InputFile:
+def spool_records(records: Iterable[Any], path: str, *, has_schema: bool) -> InputFile:
     """Write texts or records as JSON Lines, so that an item's line is its place, from 1."""
-    return dataclasses.replace(spool(_json_lines(records), path, "<records>"), type="jsonl")
+    file = spool(_json_lines(records), path, "<records>")
+    return dataclasses.replace(file, type="jsonl", has_schema=has_schema)
 
 
 def spool_download(file: InputFile, path: Callable[[], str]) -> InputFile:

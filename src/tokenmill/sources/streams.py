@@ -6,7 +6,12 @@ from contextlib import suppress
 from tokenmill.core.decoding import decode_blocks
 from tokenmill.sources.chunks import Layout
 from tokenmill.sources.input_file import InputFile
-from tokenmill.storage.compression import BLOCK_BYTES, DECOMPRESS, BrokenStream
+from tokenmill.storage.compression import BLOCK_BYTES, DECOMPRESS, BrokenStream, compression_of
+
+
+def stored_layout(file: InputFile) -> Layout:
+    """Return the layout that undoes a file's compression, and leaves its bytes as they are."""
+    return Layout("text", compression_of(file.read(0, 16)))
 
 
 def utf8_blocks(file: InputFile, layout: Layout) -> Iterator[tuple[bytes, int]]:
