@@ -55,6 +55,22 @@ def test_a_step_edits_or_drops_under_its_name(tmp_path):
     ]
 
 
+def test_a_step_is_made_once_to_check_it_and_once_for_the_work(tmp_path):
+    log = str(tmp_path / "log")
+
+    class Counted(tokenmill.Step):
+        def __init__(self):
+            with open(log, "a") as file:
+                file.write("made\n")
+
+        def apply(self, batch):
+            pass
+
+    records = [{"text": "One.", "unread": 1}]
+    tokenmill.pack(records, tmp_path / "out", tokenizer="bytes", steps=Counted, workers=1)
+    assert (tmp_path / "log").read_text() == "made\n" * 2
+
+
 def test_a_batch_step_sees_fields_and_its_signals_are_stored(steps_file, tmp_path, cli):
     records = [{"text": f"{n} stars", "meta": {"stars": n}} for n in (5, 1)]
     source = write_jsonl(tmp_path / "in.jsonl", records)

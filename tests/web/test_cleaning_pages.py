@@ -179,10 +179,10 @@ def test_a_request_names_no_file_model_or_step(site, option):
 
 
 def test_a_crawl_is_tried_as_a_run_would_read_it():
-    from tokenmill.build.recipe_trial import sample_of, try_recipe
+    from tokenmill.build.recipe_trial import try_recipe
 
     crawl, options = str(ROOT / "examples/crawl.warc.gz"), {"language": ["en"], "min_chars": 200}
-    found = try_recipe(sample_of(crawl, "", None, None, 500), options, "language", None)
+    found = try_recipe(crawl, "", 500, options=options, signal="language", step=None)
     records = tokenmill.preview(crawl, limit=500, **options).records
     kept = [text[:400] for record in records for text in record.after]
     assert [each.excerpt for each in found["kept"]] == kept[:20] != []

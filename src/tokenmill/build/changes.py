@@ -94,7 +94,7 @@ def begin_or_resume(
     keep, rebuild = False, job.settings.output.rebuild
     if (previous := workspace.previous_run()) is not None and "fingerprint" in previous:
         other_job = _changed_job(previous["fingerprint"], job, corpus)
-        changes = other_job + _changed_sizes(previous["inputs"], sizes)
+        changes = other_job + _changed_files(previous["inputs"], sizes)
         # After an error, the user has been told to change something.
         if changes and not (rebuild or previous.get("failed")):
             raise _refusal(f"{workspace.name} holds an unfinished run that differs", changes)
@@ -160,12 +160,6 @@ def _value(value: Any) -> str:
     return "unset" if value is None else json.dumps(value, ensure_ascii=False)
 
 
-def _changed_sizes(before: Mapping[str, int], now: Mapping[str, int]) -> list[str]:
-    if list(before.values()) == list(now.values()):
-        return []
-    return _differences(before, now)
-
-
 def _changed_inputs(
     executor: Executor, before: Sequence[InputRecord], files: Sequence[InputFile]
 ) -> list[str]:
@@ -177,12 +171,15 @@ def _changed_inputs(
         digests[file.number] = digest
     old = {entry.name: (entry.digest, entry.category, entry.split) for entry in before}
     new = {file.name: (digests[file.number], file.category, file.split) for file in files}
-    return [] if list(old.values()) == list(new.values()) else _differences(old, new)
+    return _changed_files(old, new)
 
 
-def _differences(
-    old: Mapping[str, object], new: Mapping[str, object], noun: str = "input"
-) -> list[str]:
+def _changed_files(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+    """Inputs that were only renamed or moved have not changed."""
+    return [] if list(old.values()) == list(new.values()) else _differences(old, new, "input")
+
+
+def _differences(old: Mapping[str, object], new: Mapping[str, object], noun: str) -> list[str]:
     changes = [f"the {noun} {n} changed" for n in old if n in new and old[n] != new[n]]
     changes += [f"the {noun} {name} is new" for name in new if name not in old]
     changes += [f"the {noun} {name} is gone" for name in old if name not in new]

@@ -14,6 +14,7 @@ from tokenmill.corpus.packed import SHARD, stored_signals
 from tokenmill.dedup.corpus_step import CorpusStep, corpus_steps
 from tokenmill.formats import format_named, formats_that
 from tokenmill.formats.format import Contents, Format
+from tokenmill.recipe.groups import TokenOptions
 from tokenmill.recipe.option import flag
 from tokenmill.recipe.settings import Settings
 from tokenmill.sources.records import ObjectRecords
@@ -36,6 +37,10 @@ class Job:
     tokenizer: Tokenizer
     format: str
     contents: Contents
+    chains: Sequence[Chain]
+    """For each source. Only the driver has them: a worker makes its own from the settings."""
+    stored_files: dict[str, bytes]
+    """The dataset's copy of what it was encoded with. This too stays with the driver."""
     chats: Sequence["ChatSetup"] = ()
     """For each source, unless they hold text."""
     corpus_steps: Sequence[CorpusStep] = ()
@@ -48,6 +53,9 @@ class Job:
     expected_bytes: int = 0
     """How much there is to encode, which decides the engine."""
     reference_address: str | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"chains": (), "stored_files": {}}
 
     def encoder(self, *, allow_special: bool) -> VerifiedEncoder:
         return VerifiedEncoder(
@@ -97,19 +105,11 @@ class Job:
 
     def load_steps(self) -> None:
         """Load their models and lists, where most of what can be wrong with them shows."""
-        for settings in self.sources:
-            for step in Chain(settings.cleaning).steps:
+        for chain in self.chains:
+            for step in chain.steps:
                 step.load()
         for over_corpus in self.corpus_steps:
             over_corpus.load()
-
-    def stored_files(self) -> dict[str, bytes]:
-        """Return the dataset's copy of what it was encoded with."""
-        if self.clean_field:
-            return {}
-        copy = _tokenizer_copy(self.tokenizer, self.contents.tokenizer, self.chat)
-        files = {f"tokenizer/{name}": data for name, data in copy.items()}
-        return files | self.chat.template.files if self.chat else files
 
 
 def make_job(corpus: Corpus, given: Tokenizer, asked: Settings, spool: str) -> Job:
@@ -124,25 +124,13 @@ def make_job(corpus: Corpus, given: Tokenizer, asked: Settings, spool: str) -> J
     settings = (sources[0] if is_one else asked).with_values(kind=kind, format=format)
     settings = _with_frame(settings, layout, tokenizer)
     sources = [replace(s, tokens=settings.tokens, output=settings.output) for s in sources]
-    chats = []
-    if kind != "text":
-        from tokenmill.chat.setup import require_chat_options, set_up  # Text never pays for Jinja.
-
-        for source, own in zip(corpus.sources, sources, strict=True):
-            require_chat_options(own)
-            if layout.holds_tokens:
-                chats.append(set_up(source.sample, tokenizer, own))
-            elif own.input.field != settings.input.field:
-                raise UsageError(
-                    "clean keeps each record's fields, and a source has a --field of its own.",
-                    "Clean it apart, or give the recipe to pack.",
-                )
-    steps = []
-    for source, own in zip(corpus.sources, sources, strict=True):
+    chats = [] if kind == "text" else _chat_setups(corpus, settings, sources, tokenizer, layout)
+    chains = [Chain(own.cleaning) for own in sources]
+    for source, chain in zip(corpus.sources, chains, strict=True):
         sample = ObjectRecords(source.sample, range(len(source.sample)), last_line=0)
-        for step in Chain(own.cleaning).steps:
+        for step in chain.steps:
             step.check(sample)
-            steps.append(step)
+    steps = [step for chain in chains for step in chain.steps]
     over_corpus = corpus_steps(settings, spool)
     if any(file.split for file in corpus.files) and (kind != "text" or not asked.dedup.dedup):
         from tokenmill.dedup.exact import SharedWithHeldOut
@@ -152,15 +140,10 @@ def make_job(corpus: Corpus, given: Tokenizer, asked: Settings, spool: str) -> J
         )
     dtype = layout.dtype_for(tokenizer.vocab_size)
     masked = bool(chats) and settings.chat.train_on != "all"
-    text_fields = {own.input.text_field or "text" for own in sources}
-    clean_field = text_fields.pop() if len(text_fields) == 1 else "text"
-    clean_field = clean_field if kind == "text" else WHOLE_RECORD
     remarks = [remark for step in steps for remark in step.remarks]
-    record = TokenizerRecord(None, None, None, None)
+    record, files = TokenizerRecord(None, None, None, None), dict[str, bytes]()
     if layout.holds_tokens:
-        record = _tokenizer_record(tokenizer, settings)
-        copy = _tokenizer_copy(tokenizer, record, chats[0] if chats else None)
-        record.sha256 = {name: hashlib.sha256(data).hexdigest() for name, data in copy.items()}
+        record, files = _stored_tokenizer(tokenizer, settings.tokens, chats[0] if chats else None)
         remarks += _about_tokenizer(given, tokenizer)
     return Job(
         settings,
@@ -168,13 +151,40 @@ def make_job(corpus: Corpus, given: Tokenizer, asked: Settings, spool: str) -> J
         tokenizer,
         layout.name,
         Contents(kind, dtype, masked, record, settings=settings.affecting_output()),
+        chains,
+        files,
         chats,
         over_corpus,
         signals=_signals(corpus, steps),
         steps=_step_records([*steps, *over_corpus]),
         remarks=list(dict.fromkeys(remarks)),
-        clean_field=None if layout.holds_tokens else clean_field,
+        clean_field=None if layout.holds_tokens else _clean_field(kind, sources),
     )
+
+
+def _chat_setups(
+    corpus: Corpus, run: Settings, sources: Sequence[Settings], tokenizer: Tokenizer, layout: Format
+) -> list["ChatSetup"]:
+    from tokenmill.chat.setup import require_chat_options, set_up  # Text never pays for Jinja.
+
+    chats = []
+    for source, own in zip(corpus.sources, sources, strict=True):
+        require_chat_options(own)
+        if layout.holds_tokens:
+            chats.append(set_up(source.sample, tokenizer, own))
+        elif own.input.field != run.input.field:
+            raise UsageError(
+                "clean keeps each record's fields, and a source has a --field of its own.",
+                "Clean it apart, or give the recipe to pack.",
+            )
+    return chats
+
+
+def _clean_field(kind: str, sources: Sequence[Settings]) -> str:
+    if kind != "text":
+        return WHOLE_RECORD
+    names = {own.input.text_field or "text" for own in sources}
+    return names.pop() if len(names) == 1 else "text"
 
 
 def _with_steps_packaged(settings: Settings) -> Settings:
@@ -264,9 +274,11 @@ def _step_records(steps: Sequence[Step | CorpusStep]) -> list[StepRecord]:
     return [record for place, record in enumerate(records) if record not in records[:place]]
 
 
-def _tokenizer_record(tokenizer: Tokenizer, settings: Settings) -> TokenizerRecord:
-    tokens = settings.tokens
-    return TokenizerRecord(
+def _stored_tokenizer(
+    tokenizer: Tokenizer, tokens: TokenOptions, chat: "ChatSetup | None"
+) -> tuple[TokenizerRecord, dict[str, bytes]]:
+    """Return its record, and files that give transformers the tokens and template of the data."""
+    record = TokenizerRecord(
         name=tokenizer.name,
         vocab_size=tokenizer.vocab_size,
         bos_id=tokenizer.require_id("bos", tokens.bos_token)
@@ -280,14 +292,8 @@ def _tokenizer_record(tokenizer: Tokenizer, settings: Settings) -> TokenizerReco
         eos_added=bool(tokens.eos),
         source_sha256=tokenizer.hashes,
     )
-
-
-def _tokenizer_copy(
-    tokenizer: Tokenizer, record: TokenizerRecord, chat: "ChatSetup | None"
-) -> dict[str, bytes]:
-    """Return a folder that gives transformers the tokens and template of the data."""
     stop = tokenizer.added_tokens.get(chat.stop) if chat and chat.stop else None
-    return export(
+    copy = export(
         tokenizer,
         bos=record.bos_id,
         eos=record.eos_id,
@@ -297,6 +303,9 @@ def _tokenizer_copy(
         add_bos=None if chat else record.bos_added,
         stops=[] if stop is None else [stop],
     )
+    record.sha256 = {name: hashlib.sha256(data).hexdigest() for name, data in copy.items()}
+    files = {f"tokenizer/{name}": data for name, data in copy.items()}
+    return record, files | chat.template.files if chat else files
 
 
 def _about_tokenizer(given: Tokenizer, used: Tokenizer) -> Iterator[Remark]:

@@ -100,7 +100,7 @@ def _build(
     note: dict[str, Any],
     reporter: Reporter,
 ) -> Outcome:
-    settings, layout, stored = job.settings, format_named(job.format), job.stored_files()
+    settings, layout, stored = job.settings, format_named(job.format), job.stored_files
     # Most clashes with the user's own files show in the first shard's names, before any work.
     workspace.claim([*layout.file_names(job.contents, ShardPlan("train", 0, 0, 0)), *stored])
     parts, reports = _checked_parts(executor, job, corpus, workspace, note, reporter)

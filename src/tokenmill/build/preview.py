@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -17,11 +17,11 @@ from tokenmill.build.part_stage import after_reading
 from tokenmill.build.part_task import PartTask
 from tokenmill.build.parts import Part
 from tokenmill.build.rule_trial import Rule, try_rules
-from tokenmill.build.run_warnings import unread_fields
+from tokenmill.build.run_warnings import remarks_in
 from tokenmill.core.errors import DataError, UsageError
 from tokenmill.core.manifest import FunnelRow
-from tokenmill.core.reporting import Remark, Reporter
-from tokenmill.corpus.chunk_reading import Sample, first_records, labels, spread_records
+from tokenmill.core.reporting import Reporter, notes_and_warnings
+from tokenmill.corpus.chunk_reading import Sample, bad_record, first_records, labels, spread_records
 from tokenmill.corpus.finding import Corpus, find_corpus
 from tokenmill.dataset.document import Document, Pair, Source
 from tokenmill.dataset.dropped import Dropped, dropped_entry
@@ -115,14 +115,14 @@ def preview_of(request: Request, limit: int) -> Preview:
             if all(record.source in among_more for record in records):
                 records = [among_more[record.source] for record in records]
         remarks = judged.remarks + corpus.remarks + Counter([*request.remarks, *job.remarks])
-    worded = {remark.worded(count): remark.is_warning for remark, count in remarks.items()}
+    notes, warnings = notes_and_warnings(remarks)
     return Preview(
         job.contents.kind,
         job.settings.input.text_field,
         None if job.clean_field else job.tokenizer.name,
         records,
-        warnings=[*shown.errors(job)[:1], *(text for text in worded if worded[text])],
-        notes=[text for text in worded if not worded[text]],
+        warnings=[*shown.errors(job)[:1], *warnings],
+        notes=notes,
         funnel=funnel_of(judged.parts) if judged is not shown else [],
         rules=rules,
     )
@@ -148,19 +148,16 @@ class _DryRun:
                 parts.append(builder.write(BlockWriter(path, stored)))
             parts[-1].source = file.source
         self._read = parts
-        self.parts: Sequence[Part]
         self.parts, reports = after_reading(InProcess(), task, parts, corpus, folder, Reporter())
-        self.remarks: Counter[Remark] = reports.remarks + Counter(unread_fields(task.job, parts))
-        for part in parts:
-            self.remarks.update(dict(part.remarks))
+        self.remarks = reports.remarks + remarks_in(task.job, parts)
 
     def errors(self, job: Job) -> list[str]:
-        return [
-            f"A run would stop at {self._names[found.file]}:{found.line}: {found.problem}.\n"
-            f"{found.remedy}, or use --on-error skip to leave such records out."
+        places = (
+            (f"A run would stop at {self._names[found.file]}:{found.line}", found)
             for part in self._read
             if (found := part.first_problem) and job.sources[part.source].input.on_error == "stop"
-        ]
+        )
+        return [str(bad_record(where, found.problem, found.remedy)) for where, found in places]
 
     def dropped(self) -> list[Dropped]:
         rows = (row for table in dropped_in(self.parts) for row in table.to_pylist())

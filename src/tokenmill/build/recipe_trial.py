@@ -52,14 +52,13 @@ _QUALITY_KEYS = {limit.key for limit in TABLE}
 
 @dataclass(frozen=True)
 class TrialSample:
-    path: str
     text_field: str | None
     batches: list[tuple[str, Records]]
     """Each with the name of its file."""
 
 
 @lru_cache(maxsize=2)
-def sample_of(
+def _sample_of(
     path: str, version: str, text_field: str | None, documents: str | None, records: int
 ) -> TrialSample:
     """Read the first records of some files from all over an input, once for each `version`."""
@@ -75,26 +74,30 @@ def sample_of(
             "Recipes are tried on text, and these records are chats or pairs.",
             "Use `tokenmill pack --preview`, or name a text field.",
         )
-    return TrialSample(shown(path), options.text_field, [(file.name, each) for file, each in found])
+    return TrialSample(options.text_field, [(file.name, each) for file, each in found])
 
 
-def safe_settings(options: Mapping[str, Any]) -> Settings:
+def try_recipe(
+    path: str,
+    version: str,
+    records: int,
+    *,
+    options: Mapping[str, Any],
+    signal: str | None,
+    step: str | None,
+) -> dict[str, Any]:
+    """Say what `options` keep and drop of so many `records` of an input, as JSON values.
+
+    One `signal` is described in full. `step` narrows the dropped documents that are listed.
+    """
     if others := [name[:40] for name in options if name not in SAFE_OPTIONS]:
         raise UsageError(
             f"{listing(others)} cannot be tried here.",
             "Add it to the recipe once you have copied it.",
         )
-    return Settings.parse(options)
-
-
-def try_recipe(
-    sample: TrialSample, options: Mapping[str, Any], signal: str | None, step: str | None
-) -> dict[str, Any]:
-    """Say what `options` keep and drop, as JSON values.
-
-    One `signal` is described in full. `step` narrows the dropped documents that are listed.
-    """
-    run = _TrialRun(sample, safe_settings(options).cleaning)
+    settings = Settings.parse(options)
+    sample = _sample_of(path, version, settings.input.text_field, settings.input.documents, records)
+    run = _TrialRun(sample, settings.cleaning)
     signals = {each.name: each for each in run.chain.signals}
     chosen = signals.get(signal or "", run.chain.signals[0])
     read = partial(run.readings, chosen)
@@ -102,7 +105,7 @@ def try_recipe(
     spread = label_counts(read()) if is_label else histogram(read, bounds_of(chosen))
     step = step if any(name == step for name, _, _ in run.dropped) else None
     dropped = [each for name, each, _ in run.dropped if step in (None, name)]
-    recipe = {"inputs": [sample.path], **options} | ({"on_error": "skip"} if run.has_bad else {})
+    recipe = {"inputs": [shown(path)], **options} | ({"on_error": "skip"} if run.has_bad else {})
     return {
         "records": sum(len(each) + len(each.bad) for _, each in sample.batches),
         "step": step,

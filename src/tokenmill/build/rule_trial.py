@@ -12,7 +12,6 @@ from tokenmill.dataset.document import Source
 from tokenmill.dataset.dropped import Dropped
 from tokenmill.dataset.index import SIGNAL_PREFIX, signals_in
 from tokenmill.steps.batch import Batch
-from tokenmill.steps.chain import Chain
 
 EXAMPLES = 3
 
@@ -62,11 +61,10 @@ def try_rules(job: Job, sample: Sample, in_a_run: Sequence[Dropped]) -> list[Rul
 
 
 def _trial(job: Job, sample: Sample) -> Iterator[Dropped]:
-    chains = {file.source: Chain(job.sources[file.source].cleaning) for file, _ in sample}
     for file, records in sample:
         batch = Batch.of(records, job.sources[file.source].input.text_field)
         batch.is_trial = True
-        chains[file.source].run(batch)
+        job.chains[file.source].run(batch)
         for drop in batch.dropped:
             source = Source(file.name, int(records.lines[drop.record]), drop.piece)
             judged = (each for each in (drop.signals or {}).items() if drop.rule in ("", each[0]))

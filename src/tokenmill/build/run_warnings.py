@@ -9,12 +9,11 @@ from tokenmill.build.parts import Part
 from tokenmill.core import drops
 from tokenmill.core.errors import DataError
 from tokenmill.core.manifest import Manifest
-from tokenmill.core.reporting import Remark
+from tokenmill.core.reporting import Remark, notes_and_warnings
 from tokenmill.core.wording import listing
 from tokenmill.corpus.finding import Corpus
 from tokenmill.recipe.settings import Settings
 from tokenmill.sources.fields import left_out
-from tokenmill.steps.chain import Chain
 
 NOTABLE_UNKNOWN_SHARE = 0.01
 # A remark can name a file, and there can be a million files.
@@ -59,15 +58,11 @@ def add_remarks(
     manifest: Manifest, job: Job, parts: Sequence[Part], remarks: Counter[Remark]
 ) -> None:
     """Fill in the manifest's notes and warnings, from `remarks` and from the parts."""
-    for part in parts:
-        remarks.update(dict(part.remarks))
-    remarks.update(unread_fields(job, parts))
-    found = [*_about_documents(manifest, job.settings), *_about_tokens(manifest, job)]
+    notes, warnings = notes_and_warnings(remarks + remarks_in(job, parts))
+    warnings += [*_about_documents(manifest, job.settings), *_about_tokens(manifest, job)]
     for chat, settings in zip(job.chats, job.sources, strict=False):
-        found += chat.warnings(manifest.counts, settings)
-    worded = [(remark.worded(count), remark.is_warning) for remark, count in remarks.items()]
-    manifest.warnings = _bounded([text for text, is_warning in worded if is_warning] + found)
-    manifest.notes = _bounded([text for text, is_warning in worded if not is_warning])
+        warnings += chat.warnings(manifest.counts, settings)
+    manifest.notes, manifest.warnings = _bounded(notes), _bounded(warnings)
 
 
 def _bounded(sentences: Sequence[str]) -> list[str]:
@@ -76,7 +71,14 @@ def _bounded(sentences: Sequence[str]) -> list[str]:
     return distinct if more <= 0 else [*distinct[:MOST_REMARKS], f"And {more:,} more of these."]
 
 
-def unread_fields(job: Job, parts: Sequence[Part]) -> Iterator[Remark]:
+def remarks_in(job: Job, parts: Sequence[Part]) -> Counter[Remark]:
+    remarks = Counter[Remark]()
+    for part in parts:
+        remarks.update(dict(part.remarks))
+    return remarks + Counter(_unread_fields(job, parts))
+
+
+def _unread_fields(job: Job, parts: Sequence[Part]) -> Iterator[Remark]:
     for number, settings in enumerate(job.sources):
         survey = total(part.survey for part in parts if part.source == number)
         if survey and job.chats:
@@ -86,7 +88,7 @@ def unread_fields(job: Job, parts: Sequence[Part]) -> Iterator[Remark]:
             options = settings.input
             read = [options.text_field or "text", options.id_field, options.category_field]
             read += [settings.splits.split_by]
-            read += [name for step in Chain(settings.cleaning).steps for name in step.reads]
+            read += [name for step in job.chains[number].steps for name in step.reads]
             yield from left_out(Counter(survey), set(filter(None, read)))
 
 

@@ -1,6 +1,7 @@
 """How long work tells its caller what is going on."""
 
 import warnings
+from collections import Counter
 from typing import Literal, NamedTuple
 
 from tokenmill.core.errors import TokenmillWarning
@@ -19,6 +20,12 @@ class Remark(NamedTuple):
 
     def worded(self, count: int) -> str:
         return self.text.replace("{count}", f"{count:,}").replace("{s}", "s" * (count != 1))
+
+
+def notes_and_warnings(remarks: Counter[Remark]) -> tuple[list[str], list[str]]:
+    """Word some remarks, each sentence once."""
+    worded = {remark.worded(count): remark.is_warning for remark, count in (+remarks).items()}
+    return [text for text in worded if not worded[text]], [text for text in worded if worded[text]]
 
 
 class Reporter:

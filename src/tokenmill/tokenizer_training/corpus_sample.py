@@ -16,7 +16,7 @@ from tokenmill.build.part_stage import make_parts
 from tokenmill.build.parts import Part
 from tokenmill.build.pipeline import IN_PROCESS_BYTES
 from tokenmill.build.run_record import manifest_of
-from tokenmill.build.run_warnings import require_documents, unread_fields
+from tokenmill.build.run_warnings import remarks_in, require_documents
 from tokenmill.core.arrays import offsets_of, row_sums
 from tokenmill.core.columns import from_lists
 from tokenmill.core.errors import DataError
@@ -119,10 +119,8 @@ def sample_corpus(
     reading = manifest_of(asked, job, corpus, parts)
     require_documents(reading, parts, corpus)
     reading.text_field = "text"  # So that it is shown in bytes, and not in tokens.
-    remarks = corpus.remarks + reports.remarks
-    remarks.update([*request.remarks, *job.remarks, *unread_fields(job, parts)])
-    for part in parts:
-        remarks.update(dict(part.remarks))
+    remarks = corpus.remarks + reports.remarks + Counter([*request.remarks, *job.remarks])
+    remarks += remarks_in(job, parts)
     remarks.update(_about_shares(training, shares, size))
     return CorpusSample(reading, remarks, shares, training, held_out)
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import regex
 
 from tokenmill.core.errors import DataError, UsageError
-from tokenmill.core.reporting import Remark, Reporter
+from tokenmill.core.reporting import Remark, Reporter, notes_and_warnings
 from tokenmill.core.wording import human_bytes, listing
 from tokenmill.dataset.workspace import Workspace
 from tokenmill.recipe.training_request import TrainingRequest
@@ -76,8 +76,10 @@ def train(request: TrainingRequest, reporter: Reporter) -> TrainedTokenizer:
     made = load_tokenizer(Path(path))
     if base and scripts:
         sample.remarks.update(_about_extension(base, scripts, options))
-    worded = {remark.worded(n): remark.is_warning for remark, n in (+sample.remarks).items()}
-    result = TrainedTokenizer(
+    notes, warnings = notes_and_warnings(sample.remarks)
+    for warning in warnings:
+        reporter.warn(warning)
+    return TrainedTokenizer(
         path,
         made.family,
         {text: made.special_tokens[text] for text in specials},
@@ -88,12 +90,9 @@ def train(request: TrainingRequest, reporter: Reporter) -> TrainedTokenizer:
         base.name if base else None,
         scripts.names if scripts else [],
         sample.reading,
-        notes=[text for text, is_warning in worded.items() if not is_warning],
-        warnings=[text for text, is_warning in worded.items() if is_warning],
+        notes,
+        warnings,
     )
-    for warning in result.warnings:
-        reporter.warn(warning)
-    return result
 
 
 def _new_learner(request: TrainingRequest, sample: CorpusSample, most: int) -> _Learner:

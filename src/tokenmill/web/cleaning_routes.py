@@ -80,9 +80,8 @@ class CleaningRoutes:
 
     def recipe(self, name: str, request: _Recipe) -> Response:
         with self._catalog[name].reading() as snapshot:
-            work = partial(
-                worker_calls.try_recipe, snapshot.location, snapshot.version, **dict(request)
-            )
+            path, asked = snapshot.location.path, dict(request)
+            work = partial(worker_calls.try_recipe, path, snapshot.version, asked)
             return reply(self._jobs.recipes.result(snapshot.key(repr(request)), work))
 
     def _funnel(self, snapshot: Snapshot) -> list[dict[str, Any]]:

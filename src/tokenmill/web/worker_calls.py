@@ -74,18 +74,10 @@ def compare(
     return inspector.compare(tokenizer=tokenizers, reporter=Quiet(), **options)
 
 
-def try_recipe(location: Location, version: str, options: dict[str, Any], **shown: Any) -> bytes:
-    from tokenmill.build import recipe_trial
+def try_recipe(path: str, version: str, asked: Mapping[str, Any]) -> bytes:
+    from tokenmill.build.recipe_trial import try_recipe
 
-    settings = recipe_trial.safe_settings(options)
-    sample = recipe_trial.sample_of(
-        location.path,
-        version,
-        settings.input.text_field,
-        settings.input.documents,
-        LIMITS.recipe_records,
-    )
-    return msgspec.json.encode(recipe_trial.try_recipe(sample, options, **shown))
+    return msgspec.json.encode(try_recipe(path, version, LIMITS.recipe_records, **asked))
 
 
 def examine(
