@@ -22,7 +22,6 @@ from tokenmill.steps.quality.coded_texts import (
     CodedTexts,
     Codes,
     Floats,
-    Marks,
     Values,
     is_end_mark,
     u,
@@ -62,25 +61,17 @@ def rewrite(texts: CodedTexts, groups: Ints, limits: Sequence[Limits]) -> Values
     # NaN is a setting that is off: no comparison with it holds.
     settings = np.array([[each[key] for key in _SETTINGS] for each in limits], np.float64)
     found = np.zeros((len(_FOUND), len(groups)), np.float64)
-    _rewrite(*texts, groups, settings, found)
+    _rewrite(texts, groups, settings, found)
     # In "said.[1]", the stop was no token until now.
     mark_again(texts, found[_REMOVED_CITATIONS] > 0)
     sentences = np.zeros(len(groups))
-    _count_sentences(*texts, sentences)
+    _count_sentences(texts, sentences)
     return dict(zip(_FOUND, found, strict=True), sentences=sentences)
 
 
 @kernel
-def _rewrite(
-    codes: Codes,
-    starts: Ints,
-    ends: Ints,
-    kinds: Codes,
-    marks: Marks,
-    groups: Ints,
-    settings: Floats,
-    found: Floats,
-) -> None:
+def _rewrite(texts: CodedTexts, groups: Ints, settings: Floats, found: Floats) -> None:
+    codes, starts, ends, kinds, marks = texts
     for text in range(len(starts)):
         group = groups[text]
         max_chars, min_words = settings[group, 0], settings[group, 1]
@@ -194,10 +185,9 @@ def _find_phrases(codes: Codes, first: int, end: int) -> int:
 
 
 @kernel
-def _count_sentences(
-    codes: Codes, starts: Ints, ends: Ints, kinds: Codes, marks: Marks, found: Floats
-) -> None:
+def _count_sentences(texts: CodedTexts, found: Floats) -> None:
     """A sentence starts with a line, or at the first word after an end mark that is a token."""
+    codes, starts, ends, kinds, marks = texts
     for text in range(len(starts)):
         first, end = starts[text], ends[text]
         sentences = before = 0

@@ -12,9 +12,7 @@ from tokenmill.steps.quality.coded_texts import (
     SPACE,
     TRAILING,
     CodedTexts,
-    Codes,
     Floats,
-    Marks,
     Values,
     is_end_mark,
     u,
@@ -27,7 +25,7 @@ from tokenmill.steps.quality.token_marks import WHOLE
 def measure(texts: CodedTexts, groups: Ints, limits: Sequence[Limits]) -> Values:
     short = np.array([each["short_line_chars"] or 0 for each in limits], np.float64)[groups]
     found = np.zeros((4, len(groups)), np.int64)
-    _count_lines(*texts, short, groups, found)
+    _count_lines(texts, short, groups, found)
     ended, short_lines, newlines, weight = found
     lines, _, copied = repeated_parts(texts, "filled line")
     return {
@@ -39,16 +37,8 @@ def measure(texts: CodedTexts, groups: Ints, limits: Sequence[Limits]) -> Values
 
 
 @kernel
-def _count_lines(
-    codes: Codes,
-    starts: Ints,
-    ends: Ints,
-    kinds: Codes,
-    marks: Marks,
-    short: Floats,
-    groups: Ints,
-    found: Ints,
-) -> None:
+def _count_lines(texts: CodedTexts, short: Floats, groups: Ints, found: Ints) -> None:
+    codes, starts, ends, kinds, marks = texts
     for text in range(len(starts)):
         at, end = starts[text], ends[text]
         weight = 0

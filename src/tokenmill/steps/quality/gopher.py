@@ -12,7 +12,6 @@ from tokenmill.steps.quality.coded_texts import (
     NEWLINE,
     SPACE,
     CodedTexts,
-    Codes,
     Values,
     u,
 )
@@ -29,7 +28,7 @@ def measure(texts: CodedTexts, tokens: HashedTokens) -> Values:
         values[f"repeated_{unit}s"] = copies / parts
         values[f"repeated_{unit}_chars"] = chars / (texts.ends - texts.starts)
     found = np.zeros((5, len(texts.ends)), np.int64)
-    _count_symbols(*texts[:4], found)
+    _count_symbols(texts, found)
     lines, bullet_lines, ellipsis_lines, hashes, ellipses = found
     return values | {
         "words": counts["words"],
@@ -44,7 +43,8 @@ def measure(texts: CodedTexts, tokens: HashedTokens) -> Values:
 
 
 @kernel
-def _count_symbols(codes: Codes, starts: Ints, ends: Ints, kinds: Codes, found: Ints) -> None:
+def _count_symbols(texts: CodedTexts, found: Ints) -> None:
+    codes, starts, ends, kinds, _ = texts
     for text in range(len(starts)):
         at, end = starts[text], ends[text]
         hashes = ellipses = 0

@@ -29,21 +29,15 @@ def repeated_parts(texts: CodedTexts, unit: Literal["paragraph", "line", "filled
     # Room for lines of one character. Only as much is touched as a text's lines need.
     table = np.empty(1 << (longest + 4).bit_length(), np.uint64)
     found = np.zeros((3, len(texts.ends)), np.int64)
-    _repeated_parts(*texts[:4], unit == "paragraph", unit == "filled line", table, found)
+    _repeated_parts(texts, unit == "paragraph", unit == "filled line", table, found)
     return found
 
 
 @kernel
 def _repeated_parts(
-    codes: Codes,
-    starts: Ints,
-    ends: Ints,
-    kinds: Codes,
-    by_paragraph: bool,
-    skip_blank: bool,
-    table: Hashes,
-    found: Ints,
+    texts: CodedTexts, by_paragraph: bool, skip_blank: bool, table: Hashes, found: Ints
 ) -> None:
+    codes, starts, ends, kinds, _ = texts
     for text in range(len(starts)):
         at, end = starts[text], ends[text]
         while by_paragraph and at < end and kinds[codes[at]] & SPACE:

@@ -23,7 +23,6 @@ from tokenmill.steps.quality.coded_texts import (
     CodedTexts,
     Codes,
     Hashes,
-    Marks,
     Values,
     u,
 )
@@ -53,7 +52,7 @@ def count_tokens(texts: CodedTexts) -> HashedTokens:
     room = np.minimum(texts.ends - texts.starts, MAX_HASHED).sum()
     hashes, lengths = np.empty(room, np.uint64), np.empty(room, np.uint32)
     found = np.zeros((len(_WEIGHED) + len(_COUNTED) + 2, len(texts.ends)), np.int64)
-    _count(*texts, *_common_words(), hashes, lengths, found)
+    _count(texts, *_common_words(), hashes, lengths, found)
     *rows, ends, chars = found
     counts: Values = {}
     for name, row in zip((*_WEIGHED, *_COUNTED), rows, strict=True):
@@ -84,17 +83,9 @@ def _common_words() -> tuple[Hashes, Ints]:
 
 @kernel
 def _count(
-    codes: Codes,
-    starts: Ints,
-    ends: Ints,
-    kinds: Codes,
-    marks: Marks,
-    keys: Hashes,
-    meanings: Ints,
-    hashes: Hashes,
-    lengths: Codes,
-    found: Ints,
+    texts: CodedTexts, keys: Hashes, meanings: Ints, hashes: Hashes, lengths: Codes, found: Ints
 ) -> None:
+    codes, starts, ends, kinds, marks = texts
     stored = 0
     for text in range(len(starts)):
         at, end = starts[text], ends[text]

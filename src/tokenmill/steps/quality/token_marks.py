@@ -7,7 +7,7 @@ character is a token that weighs a part of a word.
 
 import numpy as np
 
-from tokenmill.core.arrays import Flags, Ints
+from tokenmill.core.arrays import Flags
 from tokenmill.core.kernels import kernel
 from tokenmill.steps.quality.coded_texts import (
     AFTER_HOST,
@@ -46,10 +46,6 @@ _L, _R, _V, _E = map(ord, "lrve")
 _TITLES = np.array([list(map(ord, title)) for title in ("Mr", "Ms", "Dr", "St", "Jr", "Co", "vs")])
 
 
-def mark_tokens(texts: CodedTexts) -> None:
-    _mark(*texts)
-
-
 def mark_again(texts: CodedTexts, edited: Flags) -> None:
     starts, ends = texts.starts[edited], texts.ends[edited]
     for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
@@ -58,7 +54,8 @@ def mark_again(texts: CodedTexts, edited: Flags) -> None:
 
 
 @kernel
-def _mark(codes: Codes, starts: Ints, ends: Ints, kinds: Codes, marks: Marks) -> None:
+def mark_tokens(texts: CodedTexts) -> None:
+    codes, starts, ends, kinds, marks = texts
     for text in range(len(starts)):
         at, end = starts[text], ends[text]
         while at < end:
