@@ -1,6 +1,7 @@
 import random
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ from tests.dedup.support import edited, jaccard, lines_of, prose, words
 from tests.support import byte_texts, dataset_bytes, public_data, write_jsonl
 from tokenmill.dedup import candidates, minhash
 from tokenmill.dedup.words import hash_between, words_of
+from tokenmill.parallel.blocks import write_blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:Most of the data")
 TEXTS = st.lists(st.text("aAbß1 .-\né日本語กขมหา𠀀😀İΣς", max_size=40), min_size=2, max_size=4)
@@ -103,12 +105,13 @@ def test_held_out_text_stays_and_its_copy_leaves_train(tmp_path):
     assert (byte_texts(data["train"]), byte_texts(data["val"])) == ([prose(1)], [prose(0)])
 
 
-def test_many_copies_make_few_pairs(tmp_path, monkeypatch):
-    made, paired = [], candidates._paired
-    monkeypatch.setattr(candidates, "_paired", lambda *a: made.append(paired(*a)) or made[-1])
-    data = near(["a page that is copied often"] * 3000, tmp_path)
+def test_many_copies_make_few_pairs(tmp_path):
+    data = near(["a page that is copied often"] * 3000, tmp_path / "out")
     assert {entry.survivor.line for entry in data.dropped()} == {1} and len(data["train"]) == 1
-    assert 3000 < sum(len(later) for later, _ in made) < 3000 * 70
+    one_band = pa.table({"key": np.zeros(3000, np.uint64), "document": np.arange(3000)})
+    bucket = write_blocks(str(tmp_path / "band"), [one_band])
+    pairs = candidates.write_pairs(str(tmp_path / "pairs"), bucket)
+    assert 3000 < sum(block.rows for block in pairs) < 3000 * 70 / 16
 
 
 def test_all_steps_give_the_same_however_the_work_is_divided(tmp_path, request):

@@ -19,9 +19,8 @@ ENDS = 2
 _PAIRS_AT_ONCE = 1 << 20
 
 
-def write_pairs(task: tuple[str, Sequence[TableSource]]) -> list[Block]:
+def write_pairs(path: str, bucket: Sequence[TableSource]) -> list[Block]:
     """Turn a bucket of `key` and `document`, in input order, into `later` and `earlier`."""
-    path, bucket = task
     return write_blocks(path, _pairs_in(bucket))
 
 

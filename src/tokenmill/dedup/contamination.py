@@ -54,11 +54,7 @@ class Contamination(CorpusStep):
     reason = drops.CONTAMINATED
 
     def __init__(
-        self,
-        inputs: Sequence[str],
-        words: int | None,
-        spool: str,
-        spelled: Callable[[str], str],
+        self, inputs: Sequence[str], words: int | None, spool: str, spelled: Callable[[str], str]
     ) -> None:
         self._words, self._spool = words or DEFAULT_WORDS, spool
         self._benchmarks: Benchmarks | None = read_benchmarks(inputs, spool, spelled)
@@ -87,10 +83,8 @@ class Contamination(CorpusStep):
         whole = passages.held_whole(rows[match], run, WHOLE)
         partial_ones = chosen[~np.isin(rows[chosen], rows[match[whole]])]
         match = np.append(match[whole], partial_ones)
-        run, order = (
-            np.append(run[whole], matches.runs[partial_ones]),
-            np.argsort(match, kind="stable"),
-        )
+        run = np.append(run[whole], matches.runs[partial_ones])
+        order = np.argsort(match, kind="stable")
         is_whole, match, run = order < len(whole), match[order], run[order]
         texts, firsts, which = np.unique(rows[match], return_index=True, return_inverse=True)
         bases, contexts = offsets_of(list(map(len, documents.texts))), [""] * len(match)
@@ -114,14 +108,12 @@ class Contamination(CorpusStep):
             holders = _few_of_each_run(np.concatenate([holders, some]))
         runs, counts = np.unique(holders[:, 0], return_counts=True)
         common = runs[counts > MOST_DOCUMENTS]
-        tasks = ((join(place.folder, str(n)), group) for n, group in enumerate(groups))
         blocks, documents, spared = list[Block](), Counter[int](), 0
         items: dict[int, tuple[int, int]] = {}
-        for found in place.executor.map(partial(_judge, self._stored, own, common), tasks):
+        for found in place.map("found", partial(_judge, self._stored, own, common), groups):
             blocks, spared = [*blocks, *found.blocks], spared + found.spared
             items |= {item: at for item, at in found.items.items() if item not in items}
             documents += found.documents
-            place.reporter.advance(1)
         passages = self._stored.read()
         report = _report(passages, items, documents, place.inputs)
         remarks = [*self._remarks, *map(_summary, report)]
@@ -168,9 +160,9 @@ def _judge(
     stored: StoredPassages,
     own: Sequence[int],
     common: Ints,
-    task: tuple[str, Sequence[TableSource]],
+    path: str,
+    group: Sequence[TableSource],
 ) -> _Found:
-    path, group = task
     table, passages = _matches(group, own), stored.read()
     names = to_numpy(table["part"]).astype(np.int64) << 32 | to_numpy(table["row"])
     _, firsts, document = np.unique(names, return_index=True, return_inverse=True)

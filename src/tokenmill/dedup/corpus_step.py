@@ -1,9 +1,11 @@
 """A step over the corpus: keys from each batch, then a decision once all have been seen."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +14,11 @@ import pyarrow as pa
 from tokenmill.core.arrays import Ints
 from tokenmill.core.columns import from_lists, keep_rows, to_arrow, to_numpy
 from tokenmill.core.reporting import Remark, Reporter
+from tokenmill.parallel import partition
 from tokenmill.parallel.blocks import Block, TableSource, read_all, with_file_lines, without_rows
-from tokenmill.parallel.executor import Executor
+from tokenmill.parallel.executor import Executor, R, T
 from tokenmill.recipe.settings import Settings
+from tokenmill.storage import join
 
 
 class Keyable(NamedTuple):
@@ -69,6 +73,29 @@ class Workplace(NamedTuple):
     reporter: Reporter
     inputs: Sequence[str]
     """The names that the column `file` counts through."""
+
+    def map(self, name: str, function: Callable[[str, T], R], tasks: Iterable[T]) -> Iterator[R]:
+        """Run each task as one step of the stage, with a scratch path of its own below `name`."""
+        paths = (join(self.folder, name, str(number)) for number in count())
+        for result in self.executor.map(partial(_call, function), zip(paths, tasks, strict=False)):
+            self.reporter.advance(1)
+            yield result
+
+    def map_buckets(
+        self,
+        stage: str,
+        function: Callable[[str, Sequence[TableSource]], R],
+        keys: Sequence[TableSource],
+        column: str,
+    ) -> Iterator[R]:
+        """Begin a stage that brings a column's equal hashes together, with a task a bucket."""
+        self.reporter.stage(stage, partition.bucket_count(keys), "steps")
+        buckets = partition.by_key(self.executor, keys, column, join(self.folder, "buckets"))
+        return self.map("found", function, buckets)
+
+
+def _call(function: Callable[[str, T], R], arguments: tuple[str, T]) -> R:
+    return function(*arguments)
 
 
 @dataclass

@@ -132,14 +132,8 @@ class NearDuplicates(CorpusStep):
     def _candidates(self, parts: Sequence[_Numbered], place: Workplace) -> list[Block]:
         row_bytes = 16 * (minhash.HASHES // self._rows)
         bands = [_Bands(part, part.keys.rows * row_bytes) for part in parts]
-        place.reporter.stage("Finding near duplicates", partition.bucket_count(bands), "steps")
-        buckets = partition.by_key(place.executor, bands, "key", join(place.folder, "bands"))
-        tasks = ((join(place.folder, "pairs", str(n)), bucket) for n, bucket in enumerate(buckets))
-        pairs = []
-        for blocks in place.executor.map(write_pairs, tasks):
-            pairs += blocks
-            place.reporter.advance(1)
-        return pairs
+        found = place.map_buckets("Finding near duplicates", write_pairs, bands, "key")
+        return list(chain.from_iterable(found))
 
 
 def step(settings: Settings, spool: str) -> CorpusStep:

@@ -7,7 +7,7 @@ list of splits and its `line` is its index, so a report's "train:7" is what `sho
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,6 @@ from tokenmill.dedup.corpus_step import CorpusStep, Decision, Keyable, PartKeys,
 from tokenmill.formats.documents import Documents
 from tokenmill.parallel.blocks import Block, write_blocks
 from tokenmill.query.token_pass import Speller, Stretch, TokenBatch
-from tokenmill.storage import join
 
 
 def _keyable(speller: Speller, documents: Documents, preambles: Ints) -> Keyable:
@@ -55,12 +54,11 @@ def keys_of(
     wanted: Callable[[Documents], Flags] | None = None,
 ) -> list[Block]:
     """Return a block for each task that has keys. `wanted` picks the documents to key."""
-    blocks = []
-    numbered = ((join(place.folder, f"keys-{t.file}-{n}"), t) for n, t in enumerate(tasks))
-    for found in place.executor.map(partial(_keys, step, spellers, wanted), numbered):
-        blocks += found
-        place.reporter.advance(1)
-    return blocks
+    if not tasks:
+        return []
+    # A second call, for other splits, must not write over these.
+    found = place.map(f"keys-{tasks[0].file}", partial(_keys, step, spellers, wanted), tasks)
+    return list(chain.from_iterable(found))
 
 
 def decide(
@@ -86,9 +84,9 @@ def _keys(
     step: CorpusStep,
     spellers: Sequence[Speller],
     wanted: Callable[[Documents], Flags] | None,
-    numbered: tuple[str, ShardTask],
+    path: str,
+    task: ShardTask,
 ) -> list[Block]:
-    path, task = numbered
     tables = []
     for batch in task.stretch.batches():
         speller, stored = spellers[task.speller], batch.documents

@@ -103,12 +103,7 @@ def index_passages(
     found: Benchmarks, run_words: int, path: str
 ) -> tuple[StoredPassages, list[Remark]]:
     items, texts = np.array(found.owners), found.passages
-    ranges = list(batch_ranges(list(map(len, texts))))
-    batches = [_measured(texts[rows], run_words, rows.start) for rows in ranges]
-    runs = Runs(*map(np.concatenate, zip(*(batch.runs for batch in batches), strict=True)))
-    counts = np.concatenate([batch.counts for batch in batches])
-    weights = np.concatenate([batch.weights for batch in batches])
-    del batches
+    runs, counts, weights = _measured(texts, run_words)
     longest = np.zeros(len(found.items), np.int64)
     np.maximum.at(longest, items, weights)
     is_other = (weights < longest[items]).astype(np.intp)
@@ -129,17 +124,16 @@ def index_passages(
     return stored, _remarks(found, np.array(benchmarks), is_findable)
 
 
-class _Measured(NamedTuple):
-    runs: Runs
-    counts: Ints
-    weights: Ints
-
-
-def _measured(texts: list[bytes], run_words: int, before: int) -> _Measured:
-    words = words_of(texts)
-    runs = runs_of(words, run_words)
-    runs.passages[:] += before
-    return _Measured(runs, np.diff(words.offsets), row_sums(words.weights, words.offsets))
+def _measured(texts: list[bytes], run_words: int) -> tuple[Runs, Ints, Ints]:
+    """Return the runs of all texts, and each text's count and weight of words."""
+    batches = []
+    for rows in batch_ranges(list(map(len, texts))):
+        words = words_of(texts[rows])
+        runs = runs_of(words, run_words)
+        runs.passages[:] += rows.start
+        batches.append((*runs, np.diff(words.offsets), row_sums(words.weights, words.offsets)))
+    *columns, counts, weights = map(np.concatenate, zip(*batches, strict=True))
+    return Runs(*columns), counts, weights
 
 
 def _is_own(texts: list[bytes], owners: list[int]) -> NDArray[np.bool_]:

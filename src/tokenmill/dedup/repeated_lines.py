@@ -17,7 +17,6 @@ from tokenmill.dedup.corpus_step import CorpusStep, Decision, Keyable, PartKeys,
 from tokenmill.parallel import partition
 from tokenmill.parallel.blocks import Block, TableSource, grouped, read_all, write_blocks
 from tokenmill.recipe.settings import Settings
-from tokenmill.storage import join
 
 COMMONEST = 20
 SHOWN_CHARS = 200
@@ -70,14 +69,11 @@ class RepeatedLines(CorpusStep):
         return pa.table({"hash": to_arrow(hashes[is_first]), "row": to_arrow(rows[is_first])})
 
     def decide(self, keys: Sequence[PartKeys], place: Workplace) -> Decision:
-        place.reporter.stage("Finding repeated lines", partition.bucket_count(keys), "steps")
-        buckets = partition.by_key(place.executor, keys, "hash", join(place.folder, "keys"))
-        tasks = ((join(place.folder, str(n)), bucket) for n, bucket in enumerate(buckets))
         found, commonest, total = list[Block](), list[_Common](), 0
-        for blocks, common, count in place.executor.map(partial(_repeated, self._least), tasks):
+        stage, search = "Finding repeated lines", partial(_repeated, self._least)
+        for blocks, common, count in place.map_buckets(stage, search, keys, "hash"):
             found, total = [*found, *blocks], total + count
             commonest = sorted([*commonest, *common], reverse=True)[:COMMONEST]
-            place.reporter.advance(1)
         parts = {each.part: each for each in keys}
         shown = [(_spelled(each, parts[each.part]), each.documents) for each in commonest]
         top = "; ".join(f'"{line[:60]}" in {count:,}' for line, count in shown[:3])
@@ -120,10 +116,9 @@ def _lines_of(texts: Sequence[bytes]) -> _Lines:
 
 
 def _repeated(
-    least: int, task: tuple[str, Sequence[TableSource]]
+    least: int, path: str, bucket: Sequence[TableSource]
 ) -> tuple[list[Block], list[_Common], int]:
     """Count, and then read the bucket again: one line can be in more documents than fit."""
-    path, bucket = task
     stretches = list(grouped(bucket, 2 * partition.BUCKET_BYTES))
     hashes, counts = np.zeros((2, 0), np.int64)
     for stretch in stretches:
