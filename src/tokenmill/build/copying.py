@@ -131,7 +131,7 @@ def layout_for(sources: Sequence[StoredDataset], asked: str | None) -> Format:
     own = {source.format for source in sources}
     if asked or (len(own) == 1 and own <= FORMATS.keys()):
         return format_named(asked or own.pop())
-    is_plain = all(s.manifest.kind == "text" and not s.manifest.masked for s in sources)
+    is_plain = all(source.manifest.is_plain_text for source in sources)
     return format_named("megatron" if is_plain else "parquet")
 
 

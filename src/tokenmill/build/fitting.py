@@ -17,6 +17,13 @@ from tokenmill.storage import shown
 
 CHECK_IT = "Run `tokenmill check` on it. If it is misread, give --dtype or --boundaries."
 NAME_SEPARATOR = "Name the token between documents with --eos-id or --bos-id, or tokenize again."
+KINDS = {
+    "text": "text",
+    "chat": "chats",
+    "preference": "preference pairs",
+    "unpaired": "labelled answers",
+}
+"""As a message names them."""
 
 
 @dataclass
@@ -34,15 +41,13 @@ class Survey:
 def require_structure_fits(source: StoredDataset, layout: Format) -> None:
     """Refuse what the manifest alone shows not to fit."""
     manifest = source.manifest
-    if not reader_named(source.format).holds_tokens:
+    if not source.holds_tokens:
         raise UsageError(
             f"{shown(source.path)} holds text, not tokens.", "Tokenize it with `tokenmill pack`."
         )
-    if what := {"preference": "preference pairs", "unpaired": "labelled answers"}.get(
-        manifest.kind
-    ):
-        _require(source, layout, what, "holds_pairs")
-    if any(split.rows is not None for split in manifest.splits.values()):
+    if manifest.kind in ("preference", "unpaired"):
+        _require(source, layout, KINDS[manifest.kind], "holds_pairs")
+    if manifest.is_packed:
         _require(source, layout, "packed rows", "holds_packed_rows")
     if source.is_foreign and manifest.warnings:
         raise DataError(manifest.warnings[0], CHECK_IT)
@@ -61,7 +66,7 @@ def survey(
     has_unknown_ids = source.is_foreign or not manifest.tokenizer.sha256
     if has_unknown_ids or (uncounted_mask and not layout.holds_masks):
         reporter.stage("Reading shards", manifest.tokens, "tokens")
-        for entry in (entry for split in source.values() for entry in split.entries):
+        for entry in source.entries:
             _read_through(entry, found, reporter, adds_token)
     if found.has_untrained:
         _require(source, layout, "loss masks", "holds_masks")

@@ -37,15 +37,15 @@ _EVIDENCE = ("detail", "text", "match")
 
 
 @dataclass(frozen=True)
-class Verdicts:
-    """What is known of a run's documents before their ids and categories are read."""
+class RunRules:
+    """The rules as they bear on one run, before its ids and categories are read."""
 
     named: list[tuple[str, Ints]]
     """A reason in words, and the places in the run that it holds for."""
     contaminated: pa.Table | None
     """The evidence, with each document's place in the run as `line`."""
 
-    def on(
+    def apply(
         self, run: ShardRun, by_column: dict[str, pa.Array], matched: set[tuple[str, str]]
     ) -> tuple[Flags, pa.Table | None]:
         """Flag what leaves, and say why for each. The first rule that holds gives the reason."""
@@ -115,7 +115,7 @@ class RemovalRules:
         if self._dedup.decontaminate:
             self._find_test_items(place, manifest)
 
-    def verdicts(self, split: str, first: int, count: int) -> Verdicts:
+    def for_run(self, split: str, first: int, count: int) -> RunRules:
         def within(indexes: Ints) -> slice:
             return slice(*np.searchsorted(indexes, [first, first + count]).tolist())
 
@@ -128,7 +128,7 @@ class RemovalRules:
             lines = to_numpy(table["line"])
             table = take_rows(table.select(_EVIDENCE), np.arange(len(lines))[within(lines)])
             table = table.append_column("line", to_arrow(lines[within(lines)] - first))
-        return Verdicts(named, table)
+        return RunRules(named, table)
 
     def unmatched(self, matched: set[tuple[str, str]]) -> list[str]:
         """Refuse a category that the dataset lacks, and return the warnings."""
@@ -136,7 +136,7 @@ class RemovalRules:
             [value for value in values if (name, value) not in matched]
             for name, values in self._listed.items()
         )
-        entries = [entry for split in self._dataset.values() for entry in split.entries]
+        entries = self._dataset.entries
         if categories:
             known = sorted({name for entry in entries for name in category_sizes(entry)})
             raise UsageError(

@@ -1,11 +1,9 @@
 """`tokenmill.remove`: a copy of a dataset without some of its documents."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
@@ -13,9 +11,9 @@ import pyarrow as pa
 
 from tokenmill.build.copying import Copy, digest_of, layout_for, open_source, select
 from tokenmill.build.left_out import drops_name, drops_table, write_drops
-from tokenmill.build.removal_rules import RemovalRules, Verdicts
+from tokenmill.build.removal_rules import RemovalRules, RunRules
 from tokenmill.build.reworking import Planned, Reworked, rework
-from tokenmill.core.arrays import Flags, row_sums
+from tokenmill.core.arrays import Flags, Ints, row_sums
 from tokenmill.core.columns import to_numpy
 from tokenmill.core.errors import UsageError
 from tokenmill.core.manifest import FunnelRow, Manifest, ReworkRecord
@@ -47,27 +45,20 @@ class _Case(NamedTuple):
     step: str
 
 
-@dataclass
-class _Losses:
-    documents: Counter[_Case]
-    tokens: Counter[_Case]
-    text_bytes: Counter[_Case]
-
-    def add(self, other: "_Losses") -> None:
-        for name, counts in vars(other).items():
-            getattr(self, name).update(counts)
+_Losses: TypeAlias = dict[_Case, Ints]
+"""The documents, the tokens and the bytes of text that left."""
 
 
 class _RemovalTask(NamedTuple):
     number: int
     split: str
-    runs: list[tuple[ShardRun, Verdicts]]
+    runs: list[tuple[ShardRun, RunRules]]
 
 
 class _Sifted(NamedTuple):
     removed: list[Flags | None]
     listed_in: str | None
-    losses: _Losses
+    losses: list[tuple[_Case, Ints]]
     matched: set[tuple[str, str]]
 
 
@@ -101,24 +92,25 @@ def remove(request: DatasetRequest, options: RemoveOptions, reporter: Reporter) 
         )
         splits: dict[str, list[ShardRun]] = {name: [] for name in source}
         lists = {name: join(source.path, name) for name in manifest.dropped_files}
-        losses, matched = _Losses(Counter(), Counter(), Counter()), set()
+        losses: _Losses = {}
+        matched = set()
         reporter.stage("Choosing documents", source.manifest.tokens, "tokens")
         for task, sifted in zip(tasks, executor.map(sift, tasks), strict=True):
             for (run, _), removed in zip(task.runs, sifted.removed, strict=True):
-                splits[task.split] += filter(
-                    None, [run if removed is None else run.where(~removed)]
-                )
+                if rest := run if removed is None else run.where(~removed):
+                    splits[task.split].append(rest)
                 reporter.advance(run.tokens)
             if sifted.listed_in:
                 lists[drops_name(len(lists))] = sifted.listed_in
-            losses.add(sifted.losses)
+            for case, lost in sifted.losses:
+                losses[case] = lost + losses.get(case, 0)
             matched |= sifted.matched
         warnings += rules.unmatched(matched)
         if not any(splits.values()):
             raise UsageError("That would remove every document.", "Remove fewer.")
         manifest.dropped_files = list(lists)
         _account(manifest, losses)
-        touched = {case.split for case in losses.documents}
+        touched = {case.split for case in losses}
         sizes = {n: s.text_bytes for n, s in source.manifest.splits.items() if n not in touched}
         return Planned(splits, lists, warnings, sizes)
 
@@ -147,7 +139,7 @@ def _tasks(splits: dict[str, Iterator[ShardRun]], rules: RemovalRules) -> Iterat
             if tokens >= TASK_TOKENS:
                 yield task
                 task, tokens = _RemovalTask(number := number + 1, name, []), 0
-            task.runs.append((run, rules.verdicts(name, first, run.documents)))
+            task.runs.append((run, rules.for_run(name, first, run.documents)))
             first, tokens = first + run.documents, tokens + run.tokens
         yield task
         number += 1
@@ -161,10 +153,10 @@ def _sift(
     by_category: bool,
     task: _RemovalTask,
 ) -> _Sifted:
-    found = _Sifted([], None, _Losses(Counter(), Counter(), Counter()), set())
+    found = _Sifted([], None, [], set())
     tables = []
-    for run, verdicts in task.runs:
-        removed, why = verdicts.on(run, by_column, found.matched)
+    for run, rules in task.runs:
+        removed, why = rules.apply(run, by_column, found.matched)
         found.removed.append(None if why is None else removed)
         if why is None or (gone := run.where(removed)) is None:
             continue
@@ -177,40 +169,40 @@ def _sift(
         cases = (files.astype(np.int64) * len(names) + codes) * len(reasons) + reason_codes
         _, firsts, which = np.unique(cases, return_index=True, return_inverse=True)
         sizes = row_sums(speller.text_sizes.take(batch.ids, mode="clip"), batch.offsets)
-        sums = (np.bincount(which, each).tolist() for each in (None, batch.lengths, sizes))
-        for row, *figures in zip(firsts.tolist(), *sums, strict=True):
+        sums = [np.bincount(which, each) for each in (None, batch.lengths, sizes)]
+        for row, lost in zip(firsts.tolist(), np.array(sums, np.int64).T, strict=True):
             where = owners[files[row]], names[codes[row]]
             case = _Case(task.split, *where, reasons[reason_codes[row]], steps[row].as_py())
-            found.losses.add(_Losses(*(Counter({case: int(figure)}) for figure in figures)))
+            found.losses.append((case, lost))
     path = write_drops(folder, f"dropped-{task.number}", tables) if tables else None
     return found._replace(listed_in=path)
 
 
 def _account(manifest: Manifest, losses: _Losses) -> None:
     """Take what left off the counts of the whole and of each source."""
-    cases = sorted(losses.documents, key=lambda case: case.step, reverse=True)
-    _note_losses(manifest.dropped, manifest.funnel, cases, losses)
+    losses = dict(sorted(losses.items(), key=lambda item: item[0].step, reverse=True))
+    _note_losses(manifest.dropped, manifest.funnel, losses)
     for source in manifest.sources:
-        own = [case for case in cases if case.source == (source.dataset or source.name)]
+        name = source.dataset or source.name
+        own = {case: lost for case, lost in losses.items() if case.source == name}
         if manifest.is_mixture:
-            own = [c for c in own if c.split == "train" and source.category in (None, c.category)]
-        source.documents -= sum(losses.documents[case] for case in own)
-        source.tokens -= sum(losses.tokens[case] for case in own)
+            taken = (c for c in own if c.split == "train" and source.category in (None, c.category))
+            own = {case: own[case] for case in taken}
+        documents, tokens, _ = sum(own.values(), np.zeros(3, np.int64)).tolist()
+        source.documents -= documents
+        source.tokens -= tokens
         if source.available:
             source.epochs = source.tokens / source.available
         # A mixture's source keeps the funnel of its dataset, of which it may have any part.
-        _note_losses(source.dropped, [] if manifest.is_mixture else source.funnel, own, losses)
-    for name in ("text_bytes", "words") if cases else ():
+        _note_losses(source.dropped, [] if manifest.is_mixture else source.funnel, own)
+    for name in ("text_bytes", "words") if losses else ():
         manifest.counts.pop(name, None)
 
 
-def _note_losses(
-    dropped: dict[str, int], funnel: list[FunnelRow], cases: Sequence[_Case], losses: _Losses
-) -> None:
-    for step in dict.fromkeys(case.step for case in cases) if funnel else ():
-        own, left = [case for case in cases if case.step == step], funnel[-1]
-        documents = left.documents - sum(losses.documents[case] for case in own)
-        size = left.bytes - sum(losses.text_bytes[case] for case in own)
-        funnel.append(FunnelRow(step, documents, max(0, size)))
-    for case in cases:
-        dropped[case.reason] = dropped.get(case.reason, 0) + losses.documents[case]
+def _note_losses(dropped: dict[str, int], funnel: list[FunnelRow], losses: _Losses) -> None:
+    for step in dict.fromkeys(case.step for case in losses) if funnel else ():
+        own, left = [lost for case, lost in losses.items() if case.step == step], funnel[-1]
+        documents, _, size = np.sum(own, axis=0).tolist()
+        funnel.append(FunnelRow(step, left.documents - documents, max(0, left.bytes - size)))
+    for case, lost in losses.items():
+        dropped[case.reason] = dropped.get(case.reason, 0) + int(lost[0])

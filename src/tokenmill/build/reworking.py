@@ -3,15 +3,15 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tokenmill.core.code_digest import code_digest
 from tokenmill.core.errors import DataError, UsageError
-from tokenmill.core.manifest import FileRecord, Manifest, TokenizerRecord
+from tokenmill.core.manifest import Manifest, TokenizerRecord
 from tokenmill.core.reporting import Reporter
-from tokenmill.dataset.damage import damage_in
+from tokenmill.dataset.damage import require_intact
 from tokenmill.dataset.opening import open_with_manifest
 from tokenmill.dataset.owners import checksums_of
 from tokenmill.dataset.sharding import Run, write_shards, write_small_files
@@ -76,14 +76,18 @@ def rework(
     ):
         previous = workspace.previous_run()
         if not settings.output.rebuild and (existing := workspace.existing):
-            _require_same(executor, workspace, existing, manifest)
+            if existing.fingerprints != manifest.fingerprints:
+                problem = f"{workspace.name} holds a dataset that was made differently."
+                raise DataError(problem, REBUILD)
+            require_intact(executor, workspace.folder, existing.files, Reporter(), REBUILD)
             reporter.note(f"{workspace.name} is up to date: nothing to do.")
             return Reworked(open_with_manifest(folder, existing), was_up_to_date=True)
         if not settings.output.rebuild and previous and previous.get("inputs"):
             raise DataError(f"{workspace.name} holds an unfinished run of pack.", REBUILD)
         # New checksums over damaged tokens would hide the damage for good.
         for source in sources.values():
-            _require_intact(executor, checksums_of(source), reporter, "Restore it, or pack again.")
+            for owner, files in checksums_of(source):
+                require_intact(executor, owner, files, reporter, "Restore it, or pack again.")
         planned = plan(executor, workspace)
         manifest.warnings = [*manifest.warnings, *planned.warnings]
         workspace.begin(note, keep_parts=(previous or {}).get("reworking") == note["reworking"])
@@ -94,7 +98,9 @@ def rework(
         )
         for name, count in planned.text_bytes.items():
             manifest.splits[name].text_bytes = count
-        _write_other_files(workspace, manifest, tokenizer, _copies(first) | {**planned.copies})
+        _stage_copies(workspace, manifest, planned.copies)
+        extra = format_named(manifest.format).extra_files(manifest)
+        write_small_files(workspace, manifest, tokenizer | extra)
         workspace.publish(manifest)
     for warning in planned.warnings:
         reporter.warn(warning)
@@ -107,7 +113,7 @@ def _require_apart(name: str, source: StoredDataset, output: str) -> None:
     def real(path: str) -> str:
         return shown(path).rstrip("/") if is_url(path) else os.path.realpath(path)
 
-    entries = [entry for split in source.values() for entry in split.entries]
+    entries = source.entries
     beside = {real(os.path.dirname(e.shard.path)) for e in entries if e.index is None}
     roots = {os.path.dirname(os.path.dirname(e.index.path)) for e in entries if e.index}
     inside = tuple(join(real(root), "") for root in (os.path.expanduser(name), *roots))
@@ -118,63 +124,38 @@ def _require_apart(name: str, source: StoredDataset, output: str) -> None:
         )
 
 
-def _require_same(executor: Executor, workspace: Workspace, old: Manifest, new: Manifest) -> None:
-    if old.fingerprints != new.fingerprints:
-        raise DataError(f"{workspace.name} holds a dataset that was made differently.", REBUILD)
-    _require_intact(executor, [(workspace.folder, old.files)], Reporter(), REBUILD)
-
-
-def _require_intact(
-    executor: Executor,
-    folders: Iterable[tuple[str, Mapping[str, FileRecord]]],
-    reporter: Reporter,
-    remedy: str,
-) -> None:
-    for folder, files in folders:
-        for damage in damage_in(executor, folder, files, reporter):
-            raise DataError(f"{damage.problem}.", remedy)
-
-
 def _tokenizer_files(source: StoredDataset, record: TokenizerRecord) -> dict[str, bytes]:
-    """Keep a dataset's own copy. Store any other tokenizer as `pack` would, and record that."""
-    if (tokenizer := source.tokenizer) is None:
-        return {}
-    files = tokenizer.files
-    if tokenizer.hashes != source.manifest.tokenizer.sha256:
-        ids = (
-            record.bos_id,
-            record.eos_id,
-            record.eos_id if record.pad_id is None else record.pad_id,
-        )
+    """Keep a dataset's own copy, and what lies beside it, such as a chat template.
+
+    Store any other tokenizer as `pack` would, and record that.
+    """
+    old, tokenizer = source.manifest, source.tokenizer
+    files = {
+        name.removeprefix("tokenizer/"): store_of(source.path).read(join(source.path, name))
+        for name in old.files
+        if name.startswith("tokenizer/")
+    }
+    template = files.get(TEMPLATE_FILE) if old.template else None
+    files = {name: data for name, data in files.items() if name not in old.tokenizer.sha256}
+    if tokenizer is not None and tokenizer.hashes == old.tokenizer.sha256:
+        files |= tokenizer.files
+    elif tokenizer is not None:
+        pad_id = record.eos_id if record.pad_id is None else record.pad_id
+        ids = record.bos_id, record.eos_id, pad_id
         bos, eos, pad = (id_ if (id_ or 0) < tokenizer.vocab_size else None for id_ in ids)
-        templates = None
-        if source.manifest.template and f"tokenizer/{TEMPLATE_FILE}" in source.manifest.files:
-            path = join(source.path, "tokenizer", TEMPLATE_FILE)
-            templates = {"default": store_of(path).read(path).decode()}
-        add_bos = record.bos_added if source.manifest.kind == "text" else None
-        files = export(tokenizer, bos=bos, eos=eos, pad=pad, templates=templates, add_bos=add_bos)
+        templates = None if template is None else {"default": template.decode()}
+        add_bos = record.bos_added if old.kind == "text" else None
+        made = export(tokenizer, bos=bos, eos=eos, pad=pad, templates=templates, add_bos=add_bos)
         record.source_sha256 = tokenizer.hashes
-        record.sha256 = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+        record.sha256 = {name: hashlib.sha256(data).hexdigest() for name, data in made.items()}
+        files |= made
     return {f"tokenizer/{name}": data for name, data in files.items()}
 
 
-def _copies(source: StoredDataset) -> dict[str, str]:
-    """Return what lies beside the tokenizer's own files, such as a chat template."""
-    own = {f"tokenizer/{name}" for name in source.manifest.tokenizer.sha256}
-    beside = (name for name in source.manifest.files if name.startswith("tokenizer/"))
-    return {name: join(source.path, name) for name in beside if name not in own}
-
-
-def _write_other_files(
-    workspace: Workspace, manifest: Manifest, files: dict[str, bytes], copies: dict[str, str]
-) -> None:
-    copies = {name: path for name, path in copies.items() if name not in files}
+def _stage_copies(workspace: Workspace, manifest: Manifest, copies: Mapping[str, str]) -> None:
     workspace.claim(copies)
     maker = FileMaker(workspace.stage)
     for name, path in copies.items():
         with store_of(path).open(path) as original, maker.create(name) as copy:
             shutil.copyfileobj(original, copy)
     manifest.files |= maker.files
-    write_small_files(
-        workspace, manifest, files | format_named(manifest.format).extra_files(manifest)
-    )

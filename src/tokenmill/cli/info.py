@@ -32,8 +32,7 @@ def command(path: str, limit: int, as_json: bool, **options: Any) -> None:
 
     asked = {name: options.pop(name) for name in ("split", "exact", "workers")}
     dataset = tokenmill.open(path, **options)
-    entries = (entry for split in dataset.values() for entry in split.entries)
-    if (tokens := sum(entry.tokens for entry in entries if not entry.is_counted)) > QUIET_TOKENS:
+    if (tokens := sum(e.tokens for e in dataset.entries if not e.is_counted)) > QUIET_TOKENS:
         say(f"Counting the documents in {tokens:,} tokens, since the shards do not record that.")
     if as_json:
         print_json(dataset.info() | statistics(dataset, top=limit, **asked).to_json())

@@ -84,6 +84,14 @@ class SplitRecord(msgspec.Struct, omit_defaults=True):
     languages: dict[str, CountRecord] = {}
     """Likewise, if a step identified them."""
 
+    def add(self, shards: list[ShardRecord], rows: int | None) -> None:
+        """Count in more shards, with their `rows` if they are packed."""
+        self.shards += shards
+        self.documents += sum(shard.documents for shard in shards)
+        self.tokens += sum(shard.tokens for shard in shards)
+        if rows is not None:
+            self.rows = (self.rows or 0) + rows
+
 
 class SignalRecord(msgspec.Struct, omit_defaults=True):
     name: str
@@ -228,6 +236,15 @@ class Manifest(msgspec.Struct, kw_only=True):
     @property
     def tokens(self) -> int:
         return sum(split.tokens for split in self.splits.values())
+
+    @property
+    def is_plain_text(self) -> bool:
+        return self.kind == "text" and not self.masked
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether its documents are packed into rows."""
+        return any(split.rows is not None for split in self.splits.values())
 
     @property
     def is_mixture(self) -> bool:

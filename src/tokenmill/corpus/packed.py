@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tokenmill.core.errors import DataError, UsageError
+from tokenmill.core.errors import UsageError
 from tokenmill.core.reporting import Remark, Reporter
-from tokenmill.dataset.damage import damage_in
+from tokenmill.dataset.damage import require_intact
 from tokenmill.dataset.index import SIGNAL_PREFIX
 from tokenmill.dataset.split import ShardEntry
 from tokenmill.dataset.stored import StoredDataset
@@ -63,8 +63,8 @@ def open_as_input(folder: str) -> tuple[StoredDataset, list[Remark]]:
             "Read its source files; `tokenmill convert`, `mix` and `remove` work on the tokens.",
         )
     tokenizer = _tokenizer(data, name, "Give it one with `tokenmill convert --tokenizer`.")
-    for damage in damage_in(InProcess(), data.path, manifest.files, Reporter()):
-        raise DataError(f"{damage.problem}.", "Restore it, or read the dataset's source files.")
+    remedy = "Restore it, or read the dataset's source files."
+    require_intact(InProcess(), data.path, manifest.files, Reporter(), remedy)
     if not data.holds_tokens:
         return data, []
     remarks = [Remark(f"{name} is a packed dataset: its tokens were decoded, less BOS and EOS.")]
@@ -179,5 +179,5 @@ def _opened_as_it_is(path: str, stat: object) -> tuple[StoredDataset, ShardEntry
     from tokenmill.dataset.opening import open_stored
 
     data = open_stored(path)
-    [entry] = (entry for split in data.values() for entry in split.entries)
+    [entry] = data.entries
     return data, entry

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from tokenmill.core.errors import DataError
 from tokenmill.core.manifest import FileRecord
 from tokenmill.core.reporting import Reporter
 from tokenmill.parallel.executor import Executor
@@ -37,3 +38,14 @@ def damage_in(
         reporter.advance(files[name].size)
         if checksum != files[name].xxh128:
             yield Damage(name, "wrong-checksum", f"{shown(path)} has changed: its checksum differs")
+
+
+def require_intact(
+    executor: Executor,
+    folder: str,
+    files: Mapping[str, FileRecord],
+    reporter: Reporter,
+    remedy: str,
+) -> None:
+    for damage in damage_in(executor, folder, files, reporter):
+        raise DataError(f"{damage.problem}.", remedy)

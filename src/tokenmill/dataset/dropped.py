@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tokenmill.core.manifest import Manifest
 from tokenmill.dataset.document import Source
 from tokenmill.dataset.index import IndexTable, signals_in
+from tokenmill.storage import join
 
 
 @dataclass(frozen=True)
@@ -31,20 +33,20 @@ class Dropped:
     """To its survivor, for a near duplicate."""
 
 
+def dropped_tables(folder: str, manifest: Manifest) -> list[IndexTable]:
+    return [IndexTable(join(folder, name)) for name in manifest.dropped_files]
+
+
 def read_dropped(
-    paths: Sequence[str],
-    inputs: Sequence[str],
-    *,
-    reason: str | None,
-    start: int,
-    by: str = "reason",
+    folder: str, manifest: Manifest, column: str, value: str | None, start: int
 ) -> Iterator[Dropped]:
-    """`by` is the column in which `reason` is looked for."""
-    for table in map(IndexTable, paths):
-        for first, group in table.groups(by):
+    """Yield the drops that have a value in a column, or all for None, from the `start`th on."""
+    inputs = [entry.name for entry in manifest.inputs]
+    for table in dropped_tables(folder, manifest):
+        for first, group in table.groups(column):
             stop, wanted = first + len(group), np.arange(len(group))
-            if reason is not None:
-                wanted = np.flatnonzero(np.array(group[by].to_pylist()) == reason)
+            if value is not None:
+                wanted = np.flatnonzero(np.array(group[column].to_pylist()) == value)
             if start < len(wanted):
                 rows = table.read(first, stop).to_pylist()
                 yield from (dropped_entry(rows[place], inputs) for place in wanted[start:].tolist())

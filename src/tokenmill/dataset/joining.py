@@ -66,18 +66,9 @@ def widest_tokenizer(datasets: Mapping[str, StoredDataset]) -> StoredDataset | N
 
 def are_alike(datasets: Sequence[StoredDataset]) -> bool:
     """Whether one manifest can describe them."""
-
-    def shape(manifest: Manifest) -> tuple[object, ...]:
-        is_packed = any(split.rows is not None for split in manifest.splits.values())
-        return (
-            manifest.format,
-            manifest.kind,
-            manifest.masked,
-            is_packed,
-            not manifest.tokenizer.sha256,
-        )
-
-    return len({shape(dataset.manifest) for dataset in datasets}) == 1
+    manifests = (dataset.manifest for dataset in datasets)
+    shapes = {(m.format, m.kind, m.masked, m.is_packed, not m.tokenizer.sha256) for m in manifests}
+    return len(shapes) == 1
 
 
 def joined(
@@ -115,7 +106,11 @@ def joined(
         below, own = folder + "/" if folder else "", member.manifest
         manifest.files |= {below + name: file for name, file in own.files.items()}
         for name, split in own.splits.items():
-            _add(manifest.splits.setdefault(name, SplitRecord(0, 0, [])), split, below)
+            shards = [
+                ShardRecord([below + f for f in s.files], below + s.index, s.documents, s.tokens)
+                for s in split.shards
+            ]
+            manifest.splits.setdefault(name, SplitRecord(0, 0, [])).add(shards, split.rows)
             for entry in member[name].entries:
                 assert entry.index is not None
                 index = _MemberIndex(entry.index.path, len(manifest.inputs), shown(folder))
@@ -130,14 +125,3 @@ def joined(
 def _loaded(dataset: StoredDataset) -> Tokenizer:
     assert dataset.tokenizer is not None
     return dataset.tokenizer
-
-
-def _add(total: SplitRecord, split: SplitRecord, below: str) -> None:
-    total.documents += split.documents
-    total.tokens += split.tokens
-    if split.rows is not None:
-        total.rows = (total.rows or 0) + split.rows
-    total.shards += (
-        ShardRecord([below + name for name in s.files], below + s.index, s.documents, s.tokens)
-        for s in split.shards
-    )

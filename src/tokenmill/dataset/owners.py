@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator
-from functools import partial
 
 import msgspec
 
@@ -62,11 +61,9 @@ def part_of(folder: str, manifest: Manifest, paths: Collection[str]) -> Manifest
         if len(shards) == len(split.shards) and shards:
             splits[name] = split
         elif shards:
-            documents, tokens = sum(s.documents for s in shards), sum(s.tokens for s in shards)
-            splits[name] = SplitRecord(documents, tokens, shards)
-            if split.rows is not None:
-                packed = (join(folder, shard.files[0]) for shard in shards)
-                splits[name].rows = sum(map(partial(_rows_in, manifest.format), packed))
+            packed = (_rows_in(manifest.format, join(folder, s.files[0])) for s in shards)
+            splits[name] = SplitRecord(0, 0, [])
+            splits[name].add(shards, None if split.rows is None else sum(packed))
     note = f"These are some of the shards of {shown(folder)}; its other figures are the whole's."
     notes = [note] if len(files) < len(manifest.files) else []
     return msgspec.structs.replace(
@@ -85,7 +82,7 @@ def checksums_of(dataset: StoredDataset) -> Iterator[tuple[str, dict[str, FileRe
         return
     shards = (shard for split in dataset.manifest.splits.values() for shard in split.shards)
     read = {file for shard in shards for file in shard.files}
-    for folder in folders_above(e.shard.path for split in dataset.values() for e in split.entries):
+    for folder in folders_above(entry.shard.path for entry in dataset.entries):
         if manifest := own_manifest(folder, folder):
             files = {n: r for n, r in manifest.files.items() if shown(join(folder, n)) in read}
             yield folder, files

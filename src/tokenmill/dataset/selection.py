@@ -185,9 +185,10 @@ class Selector:
         edit: Callable[[Documents], Documents] | None = None,
     ) -> None:
         """`edit` changes each batch's tokens, and must keep its documents."""
-        self.inputs: list[InputRecord] = []
+        self._datasets = datasets
+        self.inputs_by_dataset = list(map(_inputs_of, datasets))
+        self.inputs = [record for inputs in self.inputs_by_dataset for record in inputs]
         """For the new manifest."""
-        self.inputs_by_dataset: list[list[InputRecord]] = []
         origins, carried = [_ORIGINS], [pa.schema([])]
         for entry in _one_shard_of_each(datasets):
             if entry.index is not None:
@@ -199,21 +200,15 @@ class Selector:
         )
         self.left_out: list[str] = [] if carries else fields.names
         """The carried fields that the new dataset has no place for."""
-        shape = columns, fields if carries else carried[0], masked, edit
-        self._shards = [
-            {
-                name: [
-                    SourceShard(e, self._numbered(e, first, known), *shape) for e in split.entries
-                ]
-                for name, split in dataset.items()
-            }
-            for dataset, first, known in map(self._with_inputs, datasets)
-        ]
+        self._shape = columns, fields if carries else carried[0], masked, edit
 
     def runs(self, dataset: int, split: str) -> Iterator[ShardRun]:
         """Yield all the documents of a split of the dataset with this number, in order."""
-        for source in self._shards[dataset][split]:
-            shard = source.entry.shard
+        first = sum(map(len, self.inputs_by_dataset[:dataset]))
+        by_name = {each.name: n for n, each in enumerate(self.inputs_by_dataset[dataset], first)}
+        for entry in self._datasets[dataset][split].entries:
+            source = SourceShard(entry, by_name if entry.index is None else first, *self._shape)
+            shard = entry.shard
             for rows in shard.ranges():
                 if source.edit:
                     tokens = len(source.read_tokens(rows.start, rows.stop).ids)
@@ -221,28 +216,21 @@ class Selector:
                     tokens = int(np.ptp(shard.offsets(rows.start, rows.stop)))
                 yield ShardRun(source, rows.start, rows.stop, len(rows), tokens)
 
-    def _with_inputs(self, dataset: StoredDataset) -> tuple[StoredDataset, int, dict[str, int]]:
-        """Add a dataset's inputs. Those of foreign shards are what their documents name."""
-        first, inputs = len(self.inputs), dataset.manifest.inputs
-        if dataset.is_foreign:
-            shards = {record.name: record for record in inputs}
-            entries = (entry for split in dataset.values() for entry in split.entries)
-            names = dict.fromkeys(name for entry in entries for name in _files_named_by(entry))
-            inputs = [shards.get(name, InputRecord(name, 0, "")) for name in names]
-        self.inputs += inputs
-        self.inputs_by_dataset.append(inputs)
-        return dataset, first, {record.name: n for n, record in enumerate(inputs, first)}
 
-    @staticmethod
-    def _numbered(entry: ShardEntry, first: int, known: dict[str, int]) -> int | dict[str, int]:
-        return known if entry.index is None else first
+def _inputs_of(dataset: StoredDataset) -> list[InputRecord]:
+    """Those of foreign shards are what their documents name."""
+    if not dataset.is_foreign:
+        return dataset.manifest.inputs
+    shards = {record.name: record for record in dataset.manifest.inputs}
+    names = dict.fromkeys(name for entry in dataset.entries for name in _files_named_by(entry))
+    return [shards.get(name, InputRecord(name, 0, "")) for name in names]
 
 
 def _one_shard_of_each(datasets: Sequence[StoredDataset]) -> list[ShardEntry]:
     """Shards that were written together have the same columns."""
     found: dict[str, ShardEntry] = {}
     for dataset in datasets:
-        for entry in (entry for split in dataset.values() for entry in split.entries):
+        for entry in dataset.entries:
             if entry.documents:
                 key = os.path.dirname(entry.index.path) if entry.index else dataset.path
                 found.setdefault(key, entry)

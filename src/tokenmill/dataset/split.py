@@ -9,7 +9,7 @@ from typing import NamedTuple, SupportsIndex, overload
 import numpy as np
 
 from tokenmill.core.arrays import Flags, Ids, Ints, offsets_of
-from tokenmill.core.errors import DataError
+from tokenmill.core.errors import DataError, UsageError
 from tokenmill.core.manifest import Manifest
 from tokenmill.dataset.document import Document, Pair, Source
 from tokenmill.dataset.index import IndexTable
@@ -98,7 +98,7 @@ class StoredSplit(Sequence[Document]):
     ) -> None:
         self.name = name
         self.manifest = manifest
-        """Of foreign shards, it has no counts of documents until `Dataset.manifest` is used."""
+        """Documents that only a scan can count are missing until `Dataset.manifest` is used."""
         self.entries = entries
         self._tokenizer = tokenizer
         self._is_counted = all(entry.is_counted for entry in entries)
@@ -154,8 +154,20 @@ class StoredSplit(Sequence[Document]):
         return self._documents(int(start or 0), sys.maxsize if stop is None else int(stop))
 
     def source_of(self, index: int) -> Source:
-        [(entry, _, start, stop)] = self.shard_ranges(index, index + 1)
-        return entry.sources(start, stop)[0]
+        entry, row = self.locate(index)
+        return entry.sources(row, row + 1)[0]
+
+    def locate(self, index: int) -> tuple[ShardEntry, int]:
+        """Return a document's shard, and its row there."""
+        for entry, _, row, _ in self.shard_ranges(max(index, 0), index + 1):
+            return entry, row
+        raise UsageError(
+            f"{self.name} has {len(self):,} documents, so none at {index:,}.", "Indexes start at 0."
+        )
+
+    def numbered_entries(self) -> Iterator[tuple[ShardEntry, int]]:
+        """Yield each shard with the index of its first document."""
+        return zip(self.entries, self.document_offsets.tolist(), strict=False)
 
     def read_tokens(self, start: int, stop: int) -> Ids:
         """Read a range of the split's tokens, across documents and shards."""

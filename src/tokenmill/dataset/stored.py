@@ -85,6 +85,11 @@ class StoredDataset(Mapping[str, StoredSplit]):
         return self._manifest
 
     @property
+    def entries(self) -> list[ShardEntry]:
+        """The shards of all splits."""
+        return [entry for split in self.values() for entry in split.entries]
+
+    @property
     def shard_files(self) -> frozenset[str]:
         """Tells it from another: a shell's pattern names a shard once for each of its files."""
         names = (s.files[0] for split in self._manifest.splits.values() for s in split.shards)
@@ -113,9 +118,8 @@ class StoredDataset(Mapping[str, StoredSplit]):
         if reason is not None and reason not in known:
             reasons = ", ".join(self._manifest.dropped or REASONS)
             raise UsageError(f'There is no reason "{reason}".', f"Use one of: {reasons}.")
-        paths = [join(self.path, name) for name in self._manifest.dropped_files]
-        inputs = [entry.name for entry in self._manifest.inputs]
-        return read_dropped(paths, inputs, reason=reason, start=whole_number("start", start))
+        start = whole_number("start", start)
+        return read_dropped(self.path, self._manifest, "reason", reason, start)
 
     def info(self) -> dict[str, Any]:
         """Return what the dataset holds and how it was made, as JSON values."""

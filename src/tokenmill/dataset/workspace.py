@@ -9,7 +9,7 @@ last, and replacing a finished dataset is refused.
 import json
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from typing import Any, Self
 
@@ -189,9 +189,9 @@ class Workspace:
         if os.path.isfile(self.folder):
             raise UsageError(f"{self.name} is a file.", "The output must be a folder.")
         if not os.path.isdir(self.folder):
-            cleanup.callback(_remove_if_empty, self.folder)
+            cleanup.callback(_if_possible, os.rmdir, self.folder)
         os.makedirs(self._work, exist_ok=True)
-        cleanup.callback(_remove_if_empty, self._work)
+        cleanup.callback(_if_possible, os.rmdir, self._work)
         path = join(self._work, "lock")
         try:
             cleanup.enter_context(FileLock(path).acquire(blocking=False))
@@ -199,12 +199,7 @@ class Workspace:
             raise TokenmillError(
                 f"Another run is writing to {self.name}.", "Wait for it, or choose another folder."
             ) from None
-        cleanup.callback(self._remove_lock_file, path)
-
-    @staticmethod
-    def _remove_lock_file(path: str) -> None:
-        with suppress(OSError):  # Windows keeps an open file.
-            os.remove(path)
+        cleanup.callback(_if_possible, os.remove, path)
 
     def _tidy(self) -> None:
         """Leave only what a later run can use."""
@@ -232,6 +227,7 @@ class Workspace:
         self._store.write(join(self._work, name), json.dumps(value).encode(), durable=True)
 
 
-def _remove_if_empty(folder: str) -> None:
+def _if_possible(remove: Callable[[str], None], path: str) -> None:
+    """A folder stays unless it is empty, and Windows keeps an open file."""
     with suppress(OSError):
-        os.rmdir(folder)
+        remove(path)

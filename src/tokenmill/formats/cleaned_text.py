@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, BinaryIO, cast
 
 import msgspec
@@ -25,7 +25,7 @@ from tokenmill.core.arrays import Ids, Ints, offsets_of, rows_at
 from tokenmill.core.columns import joined_bytes
 from tokenmill.core.errors import DataError, UsageError
 from tokenmill.core.manifest import MANIFEST, WHOLE_RECORD, Manifest, parse_manifest
-from tokenmill.formats.documents import Documents
+from tokenmill.formats.documents import Documents, row_groups
 from tokenmill.formats.format import Contents, Create, Description, Format, ShardPlan, SizeOf
 from tokenmill.formats.shard import Boundaries, Shard, overlaps
 from tokenmill.storage import join, shown, store_of
@@ -205,31 +205,14 @@ class TextParquet(_CleanedText):
         self, contents: Contents, plan: ShardPlan, batches: Iterable[Documents], create: Create
     ) -> None:
         [name], codec = self.file_names(contents, plan), contents.settings["compression"] or "zstd"
-        groups = _row_groups(batches)
+        groups = (cast(pa.Table, each.carried) for each in row_groups(batches, GROUP_BYTES))
         first = next(groups)
         with (
             create(name) as file,
             pq.ParquetWriter(file, first.schema, compression=codec) as writer,
         ):
-            writer.write_table(first)
-            for group in groups:
-                writer.write_table(group)
+            for group in chain([first], groups):
+                writer.write_table(group.combine_chunks())
 
     def open(self, paths: Sequence[str], dtype: str, index: Boundaries) -> Shard:
         return _TableShard(paths[0], index)
-
-
-def _row_groups(batches: Iterable[Documents]) -> Iterator[pa.Table]:
-    """Cut by the bytes of text alone, so that the file does not depend on how rows arrive."""
-    pending: list[pa.Table] = []
-    before = group = 0
-    for batch in batches:
-        numbers = (before + batch.offsets[:-1]) // GROUP_BYTES
-        values, starts, counts = np.unique(numbers, return_index=True, return_counts=True)
-        for number, start, count in zip(values.tolist(), starts, counts, strict=True):
-            if number != group:
-                yield pa.concat_tables(pending).combine_chunks()
-                pending, group = [], number
-            pending.append(cast(pa.Table, batch.carried).slice(start, count))
-        before += len(batch.ids)
-    yield pa.concat_tables(pending).combine_chunks()

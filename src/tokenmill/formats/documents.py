@@ -1,8 +1,9 @@
 """Neighbouring documents in memory: what every reader returns and every writer takes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from operator import itemgetter
+from functools import reduce
+from operator import and_, itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,8 @@ MASK_COLUMNS = ("labels", "completion_mask", "assistant_masks", "loss_mask")
 PAIR_TEXTS = ("prompt", "chosen", "rejected")
 CARRY = "carry."
 _CONTENT = ("ids", "mask", "prompt_tokens", "chosen_tokens", "row_tokens", *PAIR_TEXTS)
+_BY_TOKEN = ("ids", "mask", "labels")
+_BY_DOCUMENT = ("starts_row", "origins", "carried")
 
 
 @dataclass(frozen=True)
@@ -88,16 +91,10 @@ class Documents:
             return pa.concat_tables(values) if is_table else np.concatenate(values)
 
         pairs = [part.pairs for part in parts if part.pairs]
-        pair_fields = ("prompt_tokens", "chosen_tokens", "texts")
         return cls(
-            whole(parts, "ids"),
-            offsets_of(whole(parts, "lengths")),
-            mask=whole(parts, "mask"),
-            pairs=Pairs(*(whole(pairs, name) for name in pair_fields)) if pairs else None,
-            starts_row=whole(parts, "starts_row"),
-            origins=whole(parts, "origins"),
-            labels=whole(parts, "labels"),
-            carried=whole(parts, "carried"),
+            offsets=offsets_of(whole(parts, "lengths")),
+            pairs=Pairs(*(whole(pairs, name) for name in vars(pairs[0]))) if pairs else None,
+            **{name: whole(parts, name) for name in (*_BY_TOKEN, *_BY_DOCUMENT)},
         )
 
     def slice(self, start: int, stop: int) -> Self:
@@ -125,8 +122,8 @@ class Documents:
         return type(self)(
             offsets=offsets,
             pairs=self.pairs and Pairs(**pick(rows, self.pairs, *vars(self.pairs))),
-            **pick(tokens, self, "ids", "mask", "labels"),
-            **pick(rows, self, "starts_row", "origins", "carried"),
+            **pick(tokens, self, *_BY_TOKEN),
+            **pick(rows, self, *_BY_DOCUMENT),
         )
 
     def __len__(self) -> int:
@@ -156,3 +153,27 @@ class Documents:
             edges = self.offsets[1:] - 1 if shift > 0 else self.offsets[:-1]
             differs[edges[self.lengths > 0]] = False
         return np.asarray(row_sums(differs, self.offsets) > 0)
+
+
+def mask_of(columns: Mapping[str, Ids]) -> Flags | None:
+    """Flag the tokens that are trained, given the values of a table's `MASK_COLUMNS`."""
+    masks = [values != (IGNORED if name == "labels" else 0) for name, values in columns.items()]
+    return reduce(and_, masks) if masks else None
+
+
+def row_groups(batches: Iterable[Documents], size: int) -> Iterator[Documents]:
+    """Group the rows that begin in the same `size` tokens of a shard, however they arrive."""
+    pending: list[Documents] = []
+    tokens = last_group = 0
+    for batch in batches:
+        firsts = np.arange(len(batch))
+        if batch.starts_row is not None:
+            firsts = firsts[batch.starts_row]
+        groups = (tokens + batch.offsets[firsts]) // size
+        start = 0
+        for cut in firsts[np.diff(groups, prepend=last_group) > 0].tolist():
+            yield Documents.joined([*pending, batch.slice(start, cut)])
+            pending, start = [], cut
+        pending.append(batch.slice(start, len(batch)))
+        tokens, last_group = tokens + len(batch.ids), int(groups.max(initial=last_group))
+    yield Documents.joined(pending)

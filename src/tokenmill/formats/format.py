@@ -83,21 +83,20 @@ class Reader(ABC):
     """Whether its trainers read all files at one width, whatever each was written at."""
     assumes_uint16: ClassVar[bool] = False
     """Whether its trainers have no setting for the width."""
-    narrowest_width: ClassVar[int] = 2
-    """In bytes, for a tiny vocabulary."""
     width_follows_vocabulary: ClassVar[bool] = True
     stores_bare_ids: ClassVar[bool] = True
     """Whether zeroed bytes would be read as tokens, and not as damage."""
     may_pad_rows: ClassVar[bool] = False
     """Whether rows may be filled up with an id that nothing marks as padding."""
-    may_hold_labels: ClassVar[bool] = False
-    """Whether another tool may have stored labels, which need not equal the ids."""
     holds_tokens: ClassVar[bool] = True
     """Otherwise it holds text, and its ids are the text's bytes."""
 
     @abstractmethod
     def describe(self, path: str, size_of: SizeOf) -> Description:
         """Read the headers of a shard, and find the files that belong to it."""
+
+    def dtype_for(self, vocab_size: int) -> str:
+        return "uint16" if vocab_size <= 1 << 16 else "uint32"
 
 
 class Format(Reader):
@@ -161,9 +160,6 @@ class Format(Reader):
         while default < MOST_SHARD_TOKENS and total > WANTED_SHARDS * default:
             default *= 2
         return shard_tokens or default
-
-    def dtype_for(self, vocab_size: int) -> str:
-        return "uint16" if vocab_size <= 1 << 16 else "uint32"
 
     def contents_of(self, manifest: Manifest, folder: str) -> Contents:
         """Return what its shards must know of a dataset that will lie in `folder`."""

@@ -45,7 +45,6 @@ class Mds(Format):
     name = "mds"
     ending = ".mds"
     width_follows_vocabulary = False
-    may_hold_labels = True
     holds_samples = True
     least_shard_tokens = 16_000_000
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from tokenmill.core.arrays import Ids, Ints, gather, offsets_of, rows_at
 from tokenmill.core.errors import DataError
 from tokenmill.core.wording import listing
-from tokenmill.formats.documents import IGNORED, MASK_COLUMNS, Documents
+from tokenmill.formats.documents import MASK_COLUMNS, Documents, mask_of
 from tokenmill.formats.shard import Boundaries, Shard, stored_size
 from tokenmill.storage import join, shown, store_of
 
@@ -133,20 +133,16 @@ class MdsShard(Shard):
         ids = self.read_tokens(int(offsets[0]), int(offsets[-1]))
         others = [name for name in self._arrays if name != self._ids]
         columns = self._read(_tables(self)[0][start : stop + 1], others) if others else {}
-        mask = labels = None
         for name, (values, lengths) in columns.items():
             if not np.array_equal(lengths, np.diff(offsets)):
                 raise self._damaged(f"a sample's {name} and {self._ids} differ in length")
-            trained = values != (IGNORED if name == "labels" else 0)
-            if name in self.mask_columns:
-                mask = trained if mask is None else mask & trained
-                labels = values if name == "labels" else labels
-            elif not trained.all():
+            if name == "attention_mask" and not values.all():
                 raise DataError(
                     f"{shown(self.path)} has padding, where its attention_mask is 0.",
                     "Write it again without the padding, or as Parquet.",
                 )
-        return Documents(ids, offsets - offsets[0], mask, labels=labels)
+        masks = {name: columns[name][0] for name in self.mask_columns}
+        return Documents(ids, offsets - offsets[0], mask_of(masks), labels=masks.get("labels"))
 
     def layout_problem(self, tokens: int) -> str | None:
         if (count := self.counted_tokens()) != tokens:

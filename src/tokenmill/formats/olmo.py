@@ -30,7 +30,6 @@ class Olmo(Format):
     ending = ".npy"
     has_one_width = True
     holds_masks = True
-    narrowest_width = 1
 
     def describe(self, path: str, size_of: SizeOf) -> Description:
         found = Description([path])

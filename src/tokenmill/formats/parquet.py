@@ -1,7 +1,7 @@
 """Parquet as `datasets` loads it and TRL and Axolotl train from it."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -15,7 +15,7 @@ from tokenmill.core.arrays import Ids, Ints, offsets_of, row_sums
 from tokenmill.core.columns import to_arrow
 from tokenmill.core.errors import UsageError
 from tokenmill.core.manifest import Manifest
-from tokenmill.formats.documents import IGNORED, PAIR_TEXTS, Documents
+from tokenmill.formats.documents import IGNORED, PAIR_TEXTS, Documents, row_groups
 from tokenmill.formats.format import Contents, Create, Description, Format, ShardPlan, SizeOf
 from tokenmill.formats.parquet_shard import (
     CARRIED_KEY,
@@ -39,7 +39,6 @@ class Parquet(Format):
     ending = ".parquet"
     width_follows_vocabulary = False
     stores_bare_ids = False
-    may_hold_labels = True
     holds_columns = True
     holds_masks = True
     holds_pairs = True
@@ -76,7 +75,7 @@ class Parquet(Format):
     def write(
         self, contents: Contents, plan: ShardPlan, batches: Iterable[Documents], create: Create
     ) -> None:
-        groups = _row_groups(batches)
+        groups = row_groups(batches, GROUP_TOKENS)
         first = next(groups)
         schema = _table(first, contents.kind).schema
         lists = [field.name for field in schema if pa.types.is_list(field.type)]
@@ -120,7 +119,7 @@ class Parquet(Format):
             return (
                 f"TRL: {trainer}Trainer(model, args={trainer}Config(max_length={limit}),\n  {data})"
             )
-        packed = any(split.rows for split in manifest.splits.values())
+        packed = manifest.is_packed
         options = "max_length=None" + (", packing=False, padding_free=True" if packed else "")
         return f"TRL: SFTTrainer(model, args=SFTConfig({options}),\n  {data})\n" + (
             "Axolotl ignores seq_lengths: use its sample_packing, not --pack-sequences."
@@ -138,24 +137,6 @@ def _axolotl(manifest: Manifest, folder: str) -> str:
             f"\n  It drops a row longer than its sequence_len; the longest has {longest:,} tokens."
         )
     return line
-
-
-def _row_groups(batches: Iterable[Documents]) -> Iterator[Documents]:
-    """Group the rows that begin in the same `GROUP_TOKENS` of the shard, however they arrive."""
-    pending: list[Documents] = []
-    tokens = last_group = 0
-    for batch in batches:
-        firsts = np.arange(len(batch))
-        if batch.starts_row is not None:
-            firsts = firsts[batch.starts_row]
-        groups = (tokens + batch.offsets[firsts]) // GROUP_TOKENS
-        start = 0
-        for cut in firsts[np.diff(groups, prepend=last_group) > 0].tolist():
-            yield Documents.joined([*pending, batch.slice(start, cut)])
-            pending, start = [], cut
-        pending.append(batch.slice(start, len(batch)))
-        tokens, last_group = tokens + len(batch.ids), int(groups.max(initial=last_group))
-    yield Documents.joined(pending)
 
 
 def _table(group: Documents, kind: str) -> pa.Table:

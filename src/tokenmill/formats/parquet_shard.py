@@ -21,7 +21,7 @@ from tokenmill.core.arrays import Flags, Ids, Ints, offsets_of, row_sums
 from tokenmill.core.columns import from_lists, to_arrow
 from tokenmill.core.errors import DataError, MissingFileError
 from tokenmill.core.wording import listing
-from tokenmill.formats.documents import IGNORED, MASK_COLUMNS, PAIR_TEXTS, Documents, Pairs
+from tokenmill.formats.documents import MASK_COLUMNS, PAIR_TEXTS, Documents, Pairs, mask_of
 from tokenmill.formats.shard import RESTORE, Boundaries, Shard, overlaps
 from tokenmill.storage import shown, store_of
 
@@ -190,8 +190,7 @@ class ParquetShard(Shard):
         with self._opened() as parquet:
             number = next(number for number, count in enumerate(self.padding) if count)
             table = parquet.read_row_group(number, use_threads=False)
-            _, offsets = self._lists(table, self.columns.ids[0])
-            attended, mask = self._attended(table, self.columns.ids[0]), self._mask(table, offsets)
+            attended, mask = self._attended(table, self.columns.ids[0]), mask_of(self._masks(table))
         return attended is None or mask is None or not mask[~attended].any()
 
     def _overlaps(self, offsets: Ints, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
@@ -256,14 +255,20 @@ class ParquetShard(Shard):
             self._last = last = number, group
         return last[1]
 
+    def _beside(self, table: pa.Table, name: str, ids: str) -> NDArray[Any]:
+        """Return the values of a column that has one for each id of another."""
+        values, offsets = self._lists(table, name)
+        if not np.array_equal(offsets, self._lists(table, ids)[1]):
+            raise self._damaged(f"a row's {name} and {ids} differ in length")
+        return values
+
+    def _masks(self, table: pa.Table) -> dict[str, Ids]:
+        return {name: self._beside(table, name, self.columns.ids[0]) for name in self.columns.masks}
+
     def _attended(self, table: pa.Table, name: str) -> Flags | None:
         """Flag the ids of a column that are not padding, if its attention mask was read."""
-        if (partner := self.columns.attention.get(name, "")) not in table.column_names:
-            return None
-        values, offsets = self._lists(table, partner)
-        if not np.array_equal(offsets, self._lists(table, name)[1]):
-            raise self._damaged(f"a row's {partner} and {name} differ in length")
-        return np.asarray(values != 0)
+        partner = self.columns.attention.get(name, "")
+        return self._beside(table, partner, name) != 0 if partner in table.column_names else None
 
     def _unpadded(self, table: pa.Table, name: str) -> tuple[NDArray[Any], Ints]:
         ids, offsets = self._lists(table, name)
@@ -271,27 +276,13 @@ class ParquetShard(Shard):
             return ids, offsets
         return ids[attended], offsets_of(row_sums(attended, offsets))
 
-    def _mask(self, table: pa.Table, offsets: Ints) -> Flags | None:
-        mask = None
-        for name in self.columns.masks:
-            values, own_offsets = self._lists(table, name)
-            if not np.array_equal(own_offsets, offsets):
-                raise self._damaged(f"a row's {name} and {self.columns.ids[0]} differ in length")
-            trained = values != (IGNORED if name == "labels" else 0)
-            mask = trained if mask is None else mask & trained
-        return mask
-
     def _sequences(self, table: pa.Table) -> Documents:
         [name] = self.columns.ids
         stored, attended = self._lists(table, name)[1], self._attended(table, name)
         kept = slice(None) if attended is None else attended
-        mask = self._mask(table, stored)
-        has_labels = self._index is None and "labels" in self.columns.masks
-        group = Documents(
-            *self._unpadded(table, name),
-            mask=None if mask is None else mask[kept],
-            labels=self._lists(table, "labels")[0][kept] if has_labels else None,
-        )
+        masks = {column: values[kept] for column, values in self._masks(table).items()}
+        labels = masks.get("labels") if self._index is None else None
+        group = Documents(*self._unpadded(table, name), mask_of(masks), labels=labels)
         if not self.columns.lengths:
             return group
         lengths, firsts = self._lists(table, "seq_lengths")

@@ -12,7 +12,6 @@ from tokenmill.core.columns import to_numpy
 from tokenmill.core.errors import UsageError
 from tokenmill.core.wording import counted
 from tokenmill.dataset.document import Source
-from tokenmill.dataset.index import GROUP_ROWS
 from tokenmill.dataset.split import StoredSplit
 from tokenmill.dataset.stored import StoredDataset
 from tokenmill.query.categories import CategoryCounts, indexes_in
@@ -132,12 +131,8 @@ def find_stored(dataset: StoredDataset, source: Source) -> tuple[str, int]:
     """Return the split and index of the document that was made of a record, or a piece of one."""
     files = [n for n, each in enumerate(dataset.manifest.inputs) if each.name == source.file]
     for split in dataset.values():
-        for entry, base in zip(split.entries, split.document_offsets.tolist(), strict=False):
-            if entry.index is None:
-                continue
-            for start in range(0, entry.documents, GROUP_ROWS):
-                stop = min(entry.documents, start + GROUP_ROWS)
-                table = entry.index.read(start, stop, ("file", "line", "piece"))
+        for entry, base in split.numbered_entries():
+            for start, table in entry.index.groups("file", "line", "piece") if entry.index else ():
                 file, line, piece = (to_numpy(table[name]) for name in ("file", "line", "piece"))
                 is_it = np.isin(file, files) & (line == source.line) & (piece == source.piece)
                 if is_it.any():

@@ -12,7 +12,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.core.arrays import Ints, rows_at
+from tokenmill.core.arrays import Ints
 from tokenmill.core.columns import to_numpy
 from tokenmill.core.errors import UsageError
 from tokenmill.core.wording import listing
@@ -27,18 +27,24 @@ MAX_CATEGORIES = 2000
 
 def category_sizes(entry: ShardEntry) -> Counter[str]:
     """Count a shard's documents by category."""
-    if entry.index is None:
-        return +Counter({entry.category or UNKNOWN: entry.documents})
     sizes: Counter[str] = Counter()
-    for _, names, codes in category_blocks(entry):
-        sizes.update(dict(zip(names, np.bincount(codes).tolist(), strict=True)))
+    for _, in_block in _sizes_by_block(entry):
+        sizes.update(in_block)
     return sizes
 
 
-def category_blocks(entry: ShardEntry) -> Iterator[tuple[int, list[str], Ints]]:
+def _sizes_by_block(entry: ShardEntry) -> Iterator[tuple[int, dict[str, int]]]:
+    """A shard with no index is one block, of one category."""
+    if entry.index is None and entry.documents:
+        yield 0, {entry.category or UNKNOWN: entry.documents}
+    for start, names, codes in category_blocks(entry):
+        yield start, dict(zip(names, np.bincount(codes).tolist(), strict=True))
+
+
+def category_blocks(entry: ShardEntry, first: int = 0) -> Iterator[tuple[int, list[str], Ints]]:
     """Yield each block of a shard's index: its first row, and its categories as `coded` does."""
     if entry.index is not None:
-        for start in range(0, entry.documents, GROUP_ROWS):
+        for start in range(first, entry.documents, GROUP_ROWS):
             stop = min(entry.documents, start + GROUP_ROWS)
             yield start, *coded(entry.index.read(start, stop, ("category",))["category"])
 
@@ -96,11 +102,8 @@ class CategoryCounts:
 def contents_of(split: StoredSplit) -> CategoryCounts:
     """Read a split's index once. A block is known by the index of its first document."""
     contents = CategoryCounts()
-    for entry, base in zip(split.entries, split.document_offsets.tolist(), strict=False):
-        if entry.index is None:
-            contents.add(base, category_sizes(entry))
-        for start, names, codes in category_blocks(entry):
-            sizes = dict(zip(names, np.bincount(codes).tolist(), strict=True))
+    for entry, base in split.numbered_entries():
+        for start, sizes in _sizes_by_block(entry):
             contents.add(base + start, sizes)
     return contents
 
@@ -112,25 +115,12 @@ def indexes_in(
 
     def indexes() -> Iterator[int]:
         for first, skip in contents.blocks(category, start):
-            number, row = locate(split, first)
-            entry = split.entries[number]
+            entry, row = split.locate(first)
             if entry.index is None:
                 yield from range(first + skip, first + entry.documents)
                 continue
-            stop = min(entry.documents, row + GROUP_ROWS)
-            names, codes = coded(entry.index.read(row, stop, ("category",))["category"])
+            _, names, codes = next(category_blocks(entry, row))
             rows = np.flatnonzero(codes == names.index(category))
             yield from (first + rows[skip : skip + count]).tolist()
 
     return list(islice(indexes(), count))
-
-
-def locate(split: StoredSplit, index: int) -> tuple[int, int]:
-    """Return the number of a document's shard, and its row there."""
-    if not 0 <= index < len(split):
-        raise UsageError(
-            f"{split.name} has {len(split):,} documents, so none at {index:,}.",
-            "Indexes start at 0.",
-        )
-    number = int(rows_at(split.document_offsets, np.array(index)))
-    return number, index - int(split.document_offsets[number])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tokenmill.core.errors import UsageError
 from tokenmill.core.wording import listing
-from tokenmill.dataset.dropped import Dropped, dropped_entry, read_dropped
+from tokenmill.dataset.dropped import Dropped, dropped_entry, dropped_tables, read_dropped
 from tokenmill.dataset.index import SIGNAL_PREFIX, IndexTable
 from tokenmill.dataset.split import StoredSplit
 from tokenmill.dataset.stored import StoredDataset
@@ -20,7 +20,6 @@ from tokenmill.query.differences import differences, shared_words
 from tokenmill.query.excerpts import excerpts
 from tokenmill.query.histogram import Bound, Judged, Readings, histogram, label_counts
 from tokenmill.steps.step import Signal
-from tokenmill.storage import join
 
 EXCERPT_CHARS = 400
 COMPARED_BYTES = 2000
@@ -29,7 +28,7 @@ COMPARED_BYTES = 2000
 def funnel(data: StoredDataset) -> list[dict[str, Any]]:
     """Return what was left after each step, how much it dropped, and the names of its signals."""
     dropped = Counter[str]()
-    for table in _dropped_tables(data):
+    for table in dropped_tables(data.path, data.manifest):
         for _, steps in _blocks(table, "step"):
             counts = steps.value_counts().to_pylist()
             dropped.update({each["values"]: each["counts"] for each in counts})
@@ -55,9 +54,7 @@ def dropped_by(
     if step not in steps:
         remedy = f"Use one of: {listing(steps)}." if steps else "Choose by reason."
         raise UsageError(f'There is no step "{step[:100]}".', remedy)
-    paths = [table.path for table in _dropped_tables(data)]
-    inputs = [each.name for each in data.manifest.inputs]
-    return read_dropped(paths, inputs, reason=step, start=start, by="step")
+    return read_dropped(data.path, data.manifest, "step", step, start)
 
 
 def side_by_side(
@@ -117,12 +114,12 @@ def _readings(data: StoredDataset, column: str, *, is_label: bool) -> Iterator[R
         return np.array(found.to_pylist(), object) if is_label else found.to_numpy()
 
     for split in data.values():
-        for entry, base in zip(split.entries, split.document_offsets.tolist(), strict=False):
+        for entry, base in split.numbered_entries():
             # A table of its own, since the shard's would keep its last block in memory.
             blocks = _blocks(IndexTable(entry.index.path), column) if entry.index else ()
             for start, found in blocks:
                 yield Readings(values(found), True, partial(_kept, data, split, base + start))
-    for table in _dropped_tables(data):
+    for table in dropped_tables(data.path, data.manifest):
         for start, found in _blocks(table, column):
             yield Readings(values(found), False, partial(_dropped, data, table.path, start))
 
@@ -137,10 +134,6 @@ def _dropped(data: StoredDataset, path: str, start: int, row: int) -> Judged:
     [found] = IndexTable(path).read(start + row, start + row + 1).to_pylist()
     entry = dropped_entry(found, [each.name for each in data.manifest.inputs])
     return Judged(entry.source, entry.excerpt, entry.reason, entry.detail)
-
-
-def _dropped_tables(data: StoredDataset) -> Iterator[IndexTable]:
-    return (IndexTable(join(data.path, name)) for name in data.manifest.dropped_files)
 
 
 def _blocks(table: IndexTable, column: str) -> Iterator[tuple[int, pa.ChunkedArray]]:

@@ -12,7 +12,6 @@ from tokenmill.core.arrays import Flags, Ids, offsets_of
 from tokenmill.dataset.document import Document, Pair, Source
 from tokenmill.dataset.index import IndexTable
 from tokenmill.dataset.split import ShardEntry, StoredSplit
-from tokenmill.query.categories import locate
 from tokenmill.tokenizer import Tokenizer
 from tokenmill.tokenizer.spans import Spans, spans_of_ids
 
@@ -70,12 +69,11 @@ def excerpts(
 
     Of plain text nothing more is read, since a file with no separators is one document.
     """
-    is_plain = split.manifest.kind == "text" and not split.manifest.masked
     # A table remembers one set of columns, so turns are read through tables of their own.
     tables = cache(IndexTable)
     for entry, base, rows in _neighbours(split, indexes):
         low, high = rows[0], rows[-1] + 1
-        if not is_plain:
+        if not split.manifest.is_plain_text:
             documents = split[base + low : base + high]
             table = entry.index and tables(entry.index.path)
             for row in rows:
@@ -97,8 +95,7 @@ def _neighbours(
     """Group rows that lie close in one shard, which then share their reads of its index."""
     groups: list[tuple[ShardEntry, int, list[int]]] = []
     for index in indexes:
-        number, row = locate(split, index)
-        entry = split.entries[number]
+        entry, row = split.locate(index)
         if groups and groups[-1][0] is entry and 0 < row - groups[-1][2][-1] <= _NEAR_ROWS:
             groups[-1][2].append(row)
         else:

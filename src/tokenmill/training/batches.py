@@ -47,7 +47,7 @@ class RowPart:
     @property
     def ids(self) -> Ids:
         """These tokens, read without the rest of their document."""
-        [(entry, _, row, _)] = self._split.shard_ranges(self.index, self.index + 1)
+        entry, row = self._split.locate(self.index)
         first = int(entry.shard.offsets(row, row + 1)[0])
         return entry.shard.read_tokens(first + self.start, first + self.stop)
 

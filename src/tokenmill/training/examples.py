@@ -12,7 +12,6 @@ from tokenmill.core.arrays import Ints, rows_at
 from tokenmill.core.errors import DataError, UsageError
 from tokenmill.dataset.padding import Row, sides_of
 from tokenmill.dataset.split import StoredSplit
-from tokenmill.formats import reader_named
 from tokenmill.formats.documents import Documents
 from tokenmill.formats.shard import SCAN_DOCUMENTS, Shard, overlaps
 from tokenmill.storage import shown
@@ -47,7 +46,7 @@ class Examples(ABC):
 
 
 def is_plain_text(split: StoredSplit) -> bool:
-    return split.manifest.kind == "text" and not split.manifest.masked and not _is_packed(split)
+    return split.manifest.is_plain_text and not _is_packed(split)
 
 
 def holds_no_tokens(split: str) -> UsageError:
@@ -61,9 +60,8 @@ def examples_of(split: StoredSplit, seq_len: int | None, *, whole_windows: bool)
     if not split.holds_tokens:
         raise holds_no_tokens(split.name)
     if not is_plain_text(split):
-        manifest = split.manifest
-        if reader_named(manifest.format).may_hold_labels and manifest.engine is None and len(split):
-            # Wrong labels are nearly always wrong throughout, so say it before training begins.
+        if split.manifest.engine is None and len(split):
+            # Another tool's labels are wrong throughout if at all, so say it before training.
             first = next(entry for entry in split.entries if entry.documents)
             _read(split, 0, min(first.documents, EARLY_DOCUMENTS))
         return _WholeDocuments(split)
@@ -142,7 +140,7 @@ def _is_packed(split: StoredSplit) -> bool:
 
 
 def _row_starts(split: StoredSplit) -> Iterator[Ints]:
-    for entry, before in zip(split.entries, split.document_offsets.tolist(), strict=False):
+    for entry, before in split.numbered_entries():
         for run in entry.shard.ranges():
             starts_row = entry.shard.read(run.start, run.stop).starts_row
             firsts = np.arange(len(run)) if starts_row is None else np.flatnonzero(starts_row)

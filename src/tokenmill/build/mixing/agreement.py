@@ -5,19 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tokenmill.build.copying import Copy, open_one_of_several
+from tokenmill.build.fitting import KINDS
 from tokenmill.build.mixing.entries import MixEntry
 from tokenmill.core.errors import UsageError
 from tokenmill.dataset.stored import StoredDataset
 from tokenmill.storage import shown
 from tokenmill.tokenizer import Tokenizer
 from tokenmill.tokenizer.extending import first_changed_id
-
-_KINDS = {
-    "text": "text",
-    "chat": "chats",
-    "preference": "preference pairs",
-    "unpaired": "labelled answers",
-}
 
 
 class MixedDatasets:
@@ -83,7 +77,7 @@ class MixedDatasets:
 def require_one_shape(copies: Mapping[str, Copy]) -> None:
     """Compare the datasets as they will be stored, since a layout may move their separators."""
     traits: list[tuple[Callable[[Copy], str | None], str]] = [
-        (lambda copy: f"holds {_KINDS[copy.manifest.kind]}", "Mix each kind by itself."),
+        (lambda copy: f"holds {KINDS[copy.manifest.kind]}", "Mix each kind by itself."),
         (_framing, "Pack them with the same --bos, --eos, --bos-token and --eos-token."),
         (_template, "Pack them with the same --template."),
         (_rows, "Pack them with the same --pack-sequences and --max-length."),
@@ -112,7 +106,7 @@ def _template(copy: Copy) -> str | None:
 
 
 def _rows(copy: Copy) -> str | None:
-    if all(split.rows is None for split in copy.manifest.splits.values()):
+    if not copy.manifest.is_packed:
         return "is not packed into rows"
     length = copy.manifest.settings.get("max_length")
     return "is packed into rows" + (f" of {length:,} tokens" if length else "")
@@ -121,11 +115,9 @@ def _rows(copy: Copy) -> str | None:
 def _pair_texts(copy: Copy) -> str | None:
     if copy.manifest.kind != "preference":
         return None
-    entries = (entry for split in copy.source.values() for entry in split.entries)
-    pairs = next(entry for entry in entries if entry.documents).shard.read(0, 1).pairs
+    pairs = next(entry for entry in copy.source.entries if entry.documents).shard.read(0, 1).pairs
     return "has only the ids of its pairs" if not pairs or pairs.texts is None else "has texts too"
 
 
 def _shard_files(dataset: StoredDataset) -> set[str]:
-    entries = (entry for split in dataset.values() for entry in split.entries)
-    return {os.path.realpath(entry.shard.path) for entry in entries}
+    return {os.path.realpath(entry.shard.path) for entry in dataset.entries}

@@ -140,5 +140,4 @@ def _width(description: Description, size: int) -> tuple[int, str] | None:
 def _assumed_width(reader: Reader, vocab_size: int | None) -> tuple[int, str]:
     if vocab_size is None:
         return 2, "the usual width, since nothing shows another"
-    width = 1 if vocab_size <= 1 << 8 else 2 if vocab_size <= 1 << 16 else 4
-    return max(width, reader.narrowest_width), "by the size of the vocabulary"
+    return np.dtype(reader.dtype_for(vocab_size)).itemsize, "by the size of the vocabulary"

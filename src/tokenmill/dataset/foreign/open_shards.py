@@ -62,10 +62,7 @@ def open_foreign(
         entries.setdefault(file.place.split, []).append(entry)
         split = manifest.splits.setdefault(file.place.split, SplitRecord(0, 0, []))
         names = list(map(shown, file.description.files))
-        split.shards.append(ShardRecord(names, "", documents or 0, tokens))
-        split.tokens += tokens
-        if shard.packed_rows is not None:
-            split.rows = (split.rows or 0) + shard.packed_rows
+        split.add([ShardRecord(names, "", documents or 0, tokens)], shard.packed_rows)
         damage = list(_damage(file, shard, tokens, found))
         manifest.warnings += damage
         entry.faults += (FileFault("wrong-size", message) for message in damage)
