@@ -13,6 +13,7 @@ from benchmarks.make_warc import DATE, record, visit
 from tests.sources.helpers import read_all, saved
 from tests.support import byte_texts, write_jsonl
 from tokenmill import DataError
+from tokenmill.sources.warc_framing import READ_BYTES
 from tools import example_crawl
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "crawl.warc.gz"
@@ -186,6 +187,16 @@ def test_any_flipped_byte_of_a_gzip_member_costs_only_its_record(tmp_path):
         flipped[place] ^= 0x55
         found = read_all(saved(tmp_path, "a.warc.gz", first + flipped + third))
         assert (found.texts, [line for line, _ in found.bad]) == (["One.", "Three."], [2])
+
+
+def test_a_gzip_header_with_optional_fields_may_lie_across_two_reads(tmp_path):
+    first, second = (members([each]) for each in THREE[:2])
+    # With the flags for an extra field and a name, and then those two.
+    second = second[:3] + b"\x0c" + second[4:10] + b"\4\0sl\0\0a.warc\0" + second[10:]
+    for before in range(30):
+        content = first.ljust(READ_BYTES - before, b"\0") + second
+        found = read_all(saved(tmp_path, "a.warc.gz", content))
+        assert (found.texts, found.bad) == (["One.", "Two."], [])
 
 
 def test_a_bad_record_stops_the_run_or_is_skipped(tmp_path, cli):

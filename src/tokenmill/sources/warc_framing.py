@@ -27,6 +27,7 @@ _LENGTH = re.compile(rb"\ncontent-length:[ \t]*(\d{1,18})[ \t]*\r?\n", re.IGNORE
 _LINE_ENDS = re.compile(rb"[\r\n]+")
 _INFLATE_ERROR: Any = isal_zlib.error
 _GZIP_START = b"\x1f\x8b\x08"
+_GZIP_HEADER_BYTES = 4 << 10
 
 
 class Unreadable(NamedTuple):
@@ -120,6 +121,9 @@ def _gzip_members(raw: BinaryIO) -> Iterator[bytes | None]:
     while data := (data or raw.read(READ_BYTES)):
         if not (data := data.lstrip(b"\0")):
             continue
+        # isal misreads a header that has several optional fields, unless it comes in one piece.
+        if len(data) < _GZIP_HEADER_BYTES:
+            data += raw.read(READ_BYTES)
         start, member = raw.tell() - len(data), isal_zlib.decompressobj(31)
         held: list[bytes] = []
         size = 0
