@@ -20,7 +20,7 @@ from tokenmill.core.reporting import Remark
 from tokenmill.core.wording import listing
 from tokenmill.corpus.chunk_reading import bad_record, in_order
 from tokenmill.recipe.groups import InputOptions
-from tokenmill.sources.fields import as_label, leaves, require_field
+from tokenmill.sources.fields import as_label, field_names, leaves, require_field
 from tokenmill.sources.inputs import InputFile
 from tokenmill.sources.records import look_up
 from tokenmill.sources.spooling import spool
@@ -64,7 +64,7 @@ def turn_columns(sample: Sequence[Any], options: InputOptions) -> dict[str, str]
         return None
     for name in filter(None, given.values()):
         require_field(sample, name, "--field")
-    present = list(dict.fromkeys(name for row in rows for name, _ in leaves(row)))
+    present = field_names(rows)
     names = {name.strip().lower().replace(" ", "_"): name for name in present}
     usual = {r: [names[n] for n in _USUAL_NAMES[r] if n in names] for r in TURN_ROLES}
     groups = [name for name in usual["conversation"] if _repeats(rows, name)]

@@ -22,8 +22,9 @@ from tokenmill.recipe.groups import InputOptions
 from tokenmill.sources.file_names import not_data, type_by_name
 from tokenmill.sources.input_file import InputFile
 from tokenmill.sources.sniffing import UnknownType, archive_type, sniff
+from tokenmill.sources.spooling import spool
 from tokenmill.sources.streams import head_of, stored_layout, utf8_blocks
-from tokenmill.storage import shown, store_of
+from tokenmill.storage import shown
 from tokenmill.storage.compression import BLOCK_BYTES, BrokenStream, damaged
 
 # An archive can be made to hold itself.
@@ -133,10 +134,9 @@ def _is_readable(member: InputFile, options: InputOptions) -> bool:
 
 
 def _copy(file: InputFile, path: str, blocks: Iterator[bytes]) -> InputFile:
-    with store_of(path).create(path) as copy:
-        copy.writelines(blocks)
-        size = copy.tell()
-    return replace(file, path=path, size=size, offset=None, holder=store_of(path).stat(path))
+    """Unlike other copies, it keeps the stamp and the digest of the archive."""
+    copy = spool(blocks, path, file.name)
+    return replace(file, path=path, size=copy.size, offset=None, holder=copy.holder)
 
 
 def _unzipped(stream: BinaryIO, entries: list[_ArchiveEntry], name: str) -> Iterator[bytes]:

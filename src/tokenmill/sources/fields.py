@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tokenmill.core.errors import DataError
@@ -42,6 +42,11 @@ def leaves(record: Any, prefix: str = "", depth: int = 1) -> Iterator[tuple[str,
             yield from leaves(value, f"{prefix}{key}.", depth + 1)
         else:
             yield f"{prefix}{key}", value
+
+
+def field_names(sample: Iterable[Any]) -> list[str]:
+    """Return the dotted name of every field that some record has, in the order met."""
+    return list(dict.fromkeys(name for record in sample for name, _ in leaves(record)))
 
 
 def find_text_field(sample: Sequence[Any], field_line: str = "") -> str | None:
@@ -160,25 +165,22 @@ def _last_part(name: str) -> str:
 
 
 def find_named_field(sample: Sequence[Any], usual_names: Sequence[str]) -> str | None:
-    present = {name.lower(): name for record in sample for name, _ in leaves(record)}
+    present = {name.lower(): name for name in field_names(sample)}
     return next((present[name] for name in usual_names if name in present), None)
 
 
 def has_field(sample: Sequence[Any], name: str) -> bool:
-    return any(
-        look_up(record, name) is not None
-        or any(f"{leaf}.".startswith(f"{name}.") for leaf, _ in leaves(record))
-        for record in sample
+    return any(look_up(record, name) is not None for record in sample) or any(
+        f"{leaf}.".startswith(f"{name}.") for leaf in field_names(sample)
     )
 
 
 def require_field(sample: Sequence[Any], name: str | None, option: str) -> None:
     """Refuse a field that is likely misspelt, since it would quietly give nothing."""
     if name is not None and sample and not has_field(sample, name):
-        present = dict.fromkeys(field for record in sample for field, _ in leaves(record))
         raise DataError(
             f'None of the first records has the field "{name}" that {option} names.',
-            f"They have: {listing(present, 20) or 'no fields'}.",
+            f"They have: {listing(field_names(sample), 20) or 'no fields'}.",
         )
 
 

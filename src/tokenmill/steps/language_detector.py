@@ -1,13 +1,12 @@
 """py3langid's model, unpacked once into the cache, from where all processes share its tables."""
 
-import tempfile
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tokenmill.storage import store_of
 from tokenmill.storage.downloads import cache_folder
 
 # In the order that the identifier takes them, but for the last, which is a keyword.
@@ -31,14 +30,8 @@ def load_detector() -> Any:
     detector = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
     # A read-only cache, or another process that got there first, costs only time.
     with suppress(OSError):
-        _store(detector, folder)
-    return detector
-
-
-def _store(detector: Any, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".partial-") as scratch:
         for name in _TABLES:
-            partial = Path(scratch, f"{name}.npy")
-            np.save(partial, np.asarray(getattr(detector, name)))
-            partial.replace(folder / partial.name)
+            path = str(folder / f"{name}.npy")
+            with store_of(path).create(path) as file:
+                np.save(file, np.asarray(getattr(detector, name)))
+    return detector
