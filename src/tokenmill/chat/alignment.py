@@ -45,15 +45,16 @@ class Aligner:
         self._tokenizer = encoder.tokenizer
 
     def align(self, texts: Sequence[Marked]) -> list[Tokens]:
-        encoded = self._encoder.encode([marked.text for marked in texts])
-        utf8 = [marked.text.encode() for marked in texts]
+        strings = [marked.text for marked in texts]
+        utf8 = list(map(str.encode, strings))
+        encoded = self._encoder.encode(strings, utf8)
         bounds = offsets_of(self._tokenizer.byte_lengths.take(encoded.ids))
         adds_up = self._adds_up(encoded, bounds, utf8).tolist()
         counts = [len(marked.places) for marked in texts]
         rows = np.repeat(np.arange(len(texts)), counts)
-        in_bytes = chain.from_iterable(map(_byte_places, texts, utf8))
+        places = np.fromiter(chain.from_iterable(marked.places for marked in texts), np.int64)
         first_token = encoded.offsets[rows]
-        places = np.fromiter(in_bytes, np.int64, len(rows)) + bounds[first_token]
+        places = _in_bytes(places, rows, strings, utf8) + bounds[first_token]
         before = (rows_at(bounds, places) - first_token).tolist()
         after = (np.searchsorted(bounds, places) - first_token).tolist()
         ids, offsets, ends = encoded.ids, encoded.offsets.tolist(), offsets_of(counts).tolist()
@@ -127,12 +128,11 @@ class Aligner:
         return np.array([found.ids, found.starts + start, found.ends + start], np.int64)
 
 
-def _byte_places(marked: Marked, utf8: bytes) -> Sequence[int]:
-    text = marked.text
-    if len(text) == len(utf8):
-        return marked.places
-    in_bytes, previous, size = {}, 0, 0
-    for place in sorted(marked.places):
-        size += len(text[previous:place].encode())
-        in_bytes[place], previous = size, place
-    return [in_bytes[place] for place in marked.places]
+def _in_bytes(places: Ints, rows: Ints, texts: list[str], utf8: list[bytes]) -> Ints:
+    """Turn places in characters, each in the text of its row, into places in bytes."""
+    # Bytes 80 to BF continue a character. Each moves every later character on by one.
+    continuing = np.flatnonzero(np.frombuffer(b"".join(utf8), np.int8) < -0x40)
+    first_moved = continuing - np.arange(len(continuing))
+    starts = offsets_of(list(map(len, texts)))[rows]
+    at_start, at_place = np.searchsorted(first_moved, [starts, starts + places], side="right")
+    return np.asarray(places + at_place - at_start)

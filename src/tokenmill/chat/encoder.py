@@ -39,7 +39,8 @@ class _Draft(NamedTuple):
     bos: str
     """To go before the ids."""
     rendered: Rendered
-    example: Example
+    first_prompt: str
+    label: bool | None
     counts: dict[str, int]
 
 
@@ -141,7 +142,8 @@ class ChatEncoder:
         if self._settings.tokens.eos and not text.endswith(self.composer.eos):
             text += self.composer.eos
         places = [*chain.from_iterable(rendered.trained), *rendered.turn_starts]
-        return _Draft([Marked(text, places, rendered.plain)], bos, rendered, example, counts)
+        texts = [Marked(text, places, rendered.plain)]
+        return _Draft(texts, bos, rendered, example.first_prompt, None, counts)
 
     def _pair_draft(self, example: Example) -> _Draft:
         """An unpaired answer is a pair with one side."""
@@ -167,7 +169,7 @@ class ChatEncoder:
             turns = [place for place in side.turn_starts if place <= start]
             texts.append(Marked(text, [start, *turns], side.plain))
         texts.append(Marked(prompt, (), [span for span in chosen.plain if span[0] < start]))
-        return _Draft(texts, bos, chosen, example, counts)
+        return _Draft(texts, bos, chosen, example.first_prompt, example.label, counts)
 
     def _chat(self, draft: _Draft, tokens: Iterator[Tokens]) -> EncodedChat:
         ids, before, after = self._with_bos(next(tokens), draft.bos)
@@ -181,7 +183,7 @@ class ChatEncoder:
             draft.counts["straddling_tokens"] = sum(map(int.__ne__, before[:edges], after))
         text, roles = draft.bos + draft.texts[0].text, draft.rendered.turn_roles
         turns = [0, *before[edges + 1 :]]
-        return EncodedChat(ids, mask, text, turns, roles, draft.example.first_prompt, draft.counts)
+        return EncodedChat(ids, mask, text, turns, roles, draft.first_prompt, draft.counts)
 
     def _pair(self, draft: _Draft, tokens: Iterator[Tokens]) -> EncodedChat:
         *sides, prompt = (self._with_bos(t, draft.bos) for t in islice(tokens, len(draft.texts)))
@@ -201,12 +203,12 @@ class ChatEncoder:
             "".join([draft.bos, asked, *answers]),
             turns,
             draft.rendered.turn_roles[: len(turns)],
-            draft.example.first_prompt,
+            draft.first_prompt,
             draft.counts,
             prompt_tokens=shared,
             chosen_tokens=len(chosen.ids) - shared if len(sides) == 2 else None,
             pair_texts=(spelled_bos + asked, *answers),
-            label=draft.example.label,
+            label=draft.label,
         )
 
     def _with_bos(self, tokens: Tokens, bos: str) -> Tokens:
