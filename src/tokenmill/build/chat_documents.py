@@ -15,7 +15,6 @@ from tokenmill.chat.encoded_chat import EncodedChat, Unfit
 from tokenmill.chat.encoder import TALLIES, ChatEncoder
 from tokenmill.chat.message_steps import ExampleBatch, MessageChain, refused
 from tokenmill.chat.record_reader import RecordReader
-from tokenmill.chat.table_padding import remove_padding
 from tokenmill.chat.unread_fields import UnreadFields
 from tokenmill.core.arrays import offsets_of
 from tokenmill.core.columns import to_arrow, to_lists, to_strings
@@ -45,9 +44,7 @@ class ChatMaker:
 
     def make(self, records: Records) -> NewDocuments:
         job, settings = self._job, self._job.settings
-        padding = remove_padding(records.values()) if records.has_schema else {}
         batch = ExampleBatch(records, self._reader, has_texts=self.chain.has_steps)
-        batch.remarks.update(padding)
         funnel = self.chain.run(batch)
         documents, rows, pieces, unread = self._encode(batch)
         record = batch.record[rows]
@@ -134,12 +131,11 @@ class ChatMaker:
             names = PAIR_TEXTS if is_pair else (CARRY + "prompt", CARRY + "completion")
             for side, name in enumerate(names):
                 columns[name] = to_strings([d.pair_texts[side] for d in documents if d.pair_texts])
-            for name in ("prompt_tokens", "chosen_tokens") if is_pair else ():
+        if contents.kind == "preference":
+            for name in ("prompt_tokens", "chosen_tokens"):
                 columns[name] = to_arrow(np.array([getattr(d, name) for d in documents], np.int64))
-            if not is_pair:
-                columns[CARRY + "label"] = to_arrow(
-                    np.array([d.label for d in documents], np.bool_)
-                )
+        if contents.kind == "unpaired":
+            columns[CARRY + "label"] = to_arrow(np.array([d.label for d in documents], np.bool_))
         turns = to_arrow(offsets_of([len(d.turn_starts) for d in documents]).astype(np.int32))
         starts = np.fromiter(chain.from_iterable(d.turn_starts for d in documents), np.int32)
         roles = to_strings(list(chain.from_iterable(d.turn_roles for d in documents)))

@@ -1,5 +1,8 @@
 """`clean` for chats, pairs and labelled answers. A document is its whole record, as JSON."""
 
+import json
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
@@ -12,15 +15,15 @@ from tokenmill.build.job import Job
 from tokenmill.build.new_documents import NewDocuments
 from tokenmill.chat.conversation import TEXT_KEYS, UNTRAINED, Example, Refusal
 from tokenmill.chat.message_steps import ExampleBatch, MessageChain, refused
+from tokenmill.chat.messages import SPOKEN_KEYS, holds_messages
 from tokenmill.chat.record_reader import RecordReader
-from tokenmill.chat.table_padding import remove_padding
-from tokenmill.chat.writing_back import written_back
 from tokenmill.core.arrays import offsets_of
 from tokenmill.core.columns import to_lists
 from tokenmill.core.drops import EXCERPT_CHARS
 from tokenmill.sources.records import Records
 
 _NOT_MESSAGES = ("tools", "functions", "documents", "chat_template_kwargs", "label", "kto_tag")
+_NOT_SAID = ("function_call", "tool_call", "tool_use", "tools")
 
 
 class ChatCleaner:
@@ -30,7 +33,8 @@ class ChatCleaner:
         self._reader = RecordReader(options)
         named = [options.field.get(role) for role in ("tools", "documents", "label")]
         named += [options.id_field, options.category_field, job.settings.splits.split_by]
-        self._named = {key for name in options.field.values() for key in name.split(".")}
+        own_keys = (key for name in options.field.values() for key in name.split("."))
+        self._spoken = {"messages", *SPOKEN_KEYS, *own_keys}
         self._kept = {name.lower() for name in (*named, *_NOT_MESSAGES) if name}
 
     @property
@@ -38,9 +42,7 @@ class ChatCleaner:
         raise RuntimeError("clean makes no tokens.")
 
     def make(self, records: Records) -> NewDocuments:
-        padding = remove_padding(records.values()) if records.has_schema else {}
         batch = ExampleBatch(records, self._reader, has_texts=True)
-        batch.remarks.update(padding)
         as_read, funnel = dict(batch.examples), self.chain.run(batch)
         lines, rows, examples = [], [], []
         for row, position in enumerate(batch.record.tolist()):
@@ -77,7 +79,7 @@ class ChatCleaner:
         record, after = batch.records.record(position), batch.examples[position]
         if after is not before:
             clean = partial(self.chain.edited, batch.records, position)
-            record = written_back(record, before, after, clean, self._kept, self._named)
+            record = self._written_back(record, before, after, clean)
             if _content(self._reader.read(record)) != _content(after):
                 raise Refusal(
                     "its cleaned messages cannot be put back into the fields that they came from",
@@ -87,6 +89,46 @@ class ChatCleaner:
             return as_json(record)
         except (TypeError, ValueError, RecursionError) as error:
             raise Refusal(f"one of its fields cannot be written ({error})") from None
+
+    def _written_back(
+        self, record: Any, before: Example, after: Example, clean: Callable[[str], str]
+    ) -> Any:
+        """Return a copy of a record, in its own shape, with the edits that made `after`.
+
+        A string that is only a part of a message, or a whole transcript, goes through `clean`.
+        """
+        edits = {
+            old[key]: new[key]
+            for old, new in zip(before.messages, after.messages, strict=True)
+            for key in TEXT_KEYS
+            if old.get(key) != new.get(key)
+        }
+
+        def edited(value: Any, is_read: bool = True) -> Any:
+            if isinstance(value, list):
+                return [edited(item, is_read) for item in value]
+            if isinstance(value, dict):
+                if any(value.get(key) in _NOT_SAID for key in ("role", "from", "type")):
+                    return value
+                return {k: edited(v, is_read) if k in self._spoken else v for k, v in value.items()}
+            if not isinstance(value, str) or not value.strip():
+                return value
+            if value in edits:
+                return edits[value]
+            if holds_messages(value) or value.startswith('[["'):
+                with suppress(ValueError):
+                    return json.dumps(edited(json.loads(value), is_read), ensure_ascii=False)
+            is_touched = is_read and any(value in old or old in value for old in edits)
+            return clean(value) if is_touched else value
+
+        if not isinstance(record, dict):
+            return edited(record)
+        # A field that nothing read changes only where it is an exact copy of a message.
+        unread = {name for name, _ in before.unread}
+        return {
+            name: value if name.lower() in self._kept else edited(value, name not in unread)
+            for name, value in record.items()
+        }
 
 
 def _content(example: Example) -> list[Any]:

@@ -91,16 +91,10 @@ class Markers:
     def _learn_after_user(self) -> Opening:
         prompt = self._after(probes.QUESTION, CHAT[:1], prompt=True)
         final = self._after(probes.QUESTION, CHAT[:2], until=probes.ANSWER)
-        leads = [final]
-        with suppress(Refusal):
-            thinking = [CHAT[0], CHAT[1] | {"reasoning_content": probes.THOUGHT}]
-            leads.append(self._after(probes.QUESTION, thinking, until=probes.THOUGHT))
-        with suppress(Refusal):
-            leads.append(self._after(probes.QUESTION, TOOL_CHAT[:2], until=probes.ARGUMENT))
         history = final
         with suppress(Refusal):
             history = self._after(probes.QUESTION, CHAT, until=probes.ANSWER)
-        opening = self._opening(prompt, history, leads)
+        opening = self._opening(probes.QUESTION, CHAT[:1], prompt, history, final)
         header = final[len(self.shared_start(final, prompt)) :]
         if prompt == self._user_tail and re.search(r"(?i)assistant|model|bot|response", header):
             raise Refusal(
@@ -114,16 +108,16 @@ class Markers:
         prompt = self._after(probes.RESULT, TOOL_CHAT[:3], prompt=True)
         final = self._after(probes.RESULT, TOOL_CHAT, until=probes.LAST_ANSWER)
         history = self._after(probes.RESULT, TOOL_CHAT + CHAT[:2], until=probes.LAST_ANSWER)
-        leads = [final]
-        with suppress(Refusal):
-            thinking = [*TOOL_CHAT[:3], CHAT[3] | {"reasoning_content": probes.THOUGHT}]
-            leads.append(self._after(probes.RESULT, thinking, until=probes.THOUGHT))
-        with suppress(Refusal):
-            again = [*TOOL_CHAT[:3], TOOL_CHAT[1]]
-            leads.append(self._after(probes.RESULT, again, until=probes.ARGUMENT))
-        return self._opening(prompt, history, leads)
+        return self._opening(probes.RESULT, TOOL_CHAT[:3], prompt, history, final)
 
-    def _opening(self, prompt: str, history: str, leads: list[str]) -> Opening:
+    def _opening(
+        self, word: str, before: list[Message], prompt: str, history: str, final: str
+    ) -> Opening:
+        """Find what every kind of answer begins with, after messages that end in `word`."""
+        leads, thinking = [final], CHAT[1] | {"reasoning_content": probes.THOUGHT}
+        for answer, first_word in ((thinking, probes.THOUGHT), (TOOL_CHAT[1], probes.ARGUMENT)):
+            with suppress(Refusal):
+                leads.append(self._after(word, [*before, answer], until=first_word))
         opener = self.shared_start(prompt, history, *leads)
         if not opener.strip():
             raise Refusal(

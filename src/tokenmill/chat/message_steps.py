@@ -22,6 +22,7 @@ from tokenmill.chat.conversation import (
     Refusal,
 )
 from tokenmill.chat.record_reader import RecordReader
+from tokenmill.chat.table_padding import remove_padding
 from tokenmill.core.drops import EXCERPT_CHARS, Drop
 from tokenmill.core.errors import UsageError
 from tokenmill.recipe.groups import CleaningOptions
@@ -38,6 +39,7 @@ class ExampleBatch(Batch):
         self.examples: dict[int, Example] = {}
         """By the record's position."""
         self.refused: list[Drop] = []
+        padding = remove_padding(records.values()) if records.has_schema else {}
         texts = []
         for position, record in enumerate(records.values()):
             try:
@@ -47,6 +49,7 @@ class ExampleBatch(Batch):
                 self.refused.append(refused(position, refusal, record))
                 texts.append("")
         super().__init__(texts, np.arange(len(texts)), records)
+        self.remarks.update(padding)
 
     def drop_refused(self) -> None:
         """Drop the records that could not be read, unless a filter has done so already."""

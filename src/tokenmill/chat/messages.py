@@ -32,8 +32,8 @@ MARKS = {
 _MAY_MEAN_OTHER = ("loss", "label")
 _DETAILS = ("train_detail", "training_detail")
 _CONTENT = ("content", "value", "refusal", "text", "parts")
-_ARGUMENTS = ("arguments", "parameters", "args", "input")
-_CALL_KEYS = {"id", "index", "type", "function", "name", *_ARGUMENTS}
+ARGUMENTS = ("arguments", "parameters", "args", "input")
+_CALL_KEYS = {"id", "index", "type", "function", "name", *ARGUMENTS}
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 # An item with no role holds a whole exchange: XTuner's, ms-swift's and the like.
 _EXCHANGE = {
@@ -41,6 +41,8 @@ _EXCHANGE = {
     **dict.fromkeys(("input", "human", "user", "query", "prompt", "question"), "user"),
     **dict.fromkeys(("output", "assistant", "response", "answer", "bot"), "assistant"),
 }
+SPOKEN_KEYS = frozenset((*_CONTENT, *REASONING, *_EXCHANGE))
+"""Those under which an item holds what is said, and not roles, ids or tool calls."""
 _TRUTHS = dict.fromkeys(("true", "yes", "good", "desirable", "positive", "chosen", "correct"), True)
 _TRUTHS |= dict.fromkeys(("false", "no", "bad", "undesirable", "negative", "rejected"), False)
 _TRUTHS |= {"incorrect": False, "wrong": False, "thumbs_up": True, "thumbs_down": False}
@@ -344,7 +346,7 @@ def _read_call(call: Any) -> dict[str, Any]:
     function = (call.get("function") or call) if isinstance(call, dict) else None
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
         raise Refusal("has a tool call with no name")
-    spellings = map(function.get, _ARGUMENTS)
+    spellings = map(function.get, ARGUMENTS)
     arguments = parsed(next(filter(None, spellings), {}), 'has a tool call whose "arguments"')
     if not isinstance(arguments, dict):
         raise Refusal("has a tool call whose arguments are not an object")

@@ -75,13 +75,11 @@ def _bare_chat(messages: Any) -> Conversation | None:
     """A short cut for most chats, whose messages have a usual role and a text, and no more."""
     try:
         question, answers = _positions(tuple(map(_ROLE, messages)))
-        is_bare = set(map(len, messages)) == {2} and set(map(type, map(_CONTENT, messages))) == {
-            str
-        }
+        sizes, types = set(map(len, messages)), set(map(type, map(_CONTENT, messages)))
     except (KeyError, TypeError, ValueError):
         return None
-    is_asked = is_bare and messages[question]["content"].strip()
-    return Conversation(messages, answers) if is_asked else None
+    is_bare = sizes == {2} and types == {str} and messages[question]["content"].strip()
+    return Conversation(messages, answers) if is_bare else None
 
 
 @lru_cache(maxsize=256)

@@ -8,10 +8,11 @@ from collections import Counter
 from itertools import chain
 from typing import Any
 
+from tokenmill.chat.messages import ARGUMENTS
 from tokenmill.core.reporting import Remark
 
 # Under these keys a message holds data of any shape, which the template prints as JSON.
-_FREE_FORM = ("arguments", "parameters", "args", "input", "content")
+_FREE_FORM = (*ARGUMENTS, "content")
 _NULLS = Remark(
     "Nulls were removed from tool calls, results and definitions, since a table adds one for each "
     "key that an object lacks: {count}. To keep a real null, store the object as JSON text."
