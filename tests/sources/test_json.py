@@ -1,3 +1,4 @@
+import bz2
 import json
 
 import pytest
@@ -7,7 +8,6 @@ from hypothesis import strategies as st
 from tests.sources.helpers import read_all, saved
 from tests.support import write_jsonl
 from tokenmill import DataError
-from tokenmill.sources import streams
 from tokenmill.sources.jsonl import MAX_NESTING
 
 RECORDS = [{"text": 'a "b" [c], {d}\\'}, {"text": "کٲشُر", "m": [1, {"x": "]"}]}, {"text": "z"}]
@@ -113,37 +113,39 @@ def test_the_nesting_limit_is_exact(tmp_path, form):
         assert found.bad == [(2, "the JSON is nested too deeply (the limit is 128 levels)")]
 
 
+def in_blocks(data, size):
+    """A reader is given each member of a bzip2 file as a block of its own."""
+    return b"".join(bz2.compress(data[at : at + size], 1) for at in range(0, len(data), size))
+
+
 @given(
     OBJECTS, st.sampled_from([None, 0, 2]), st.booleans(), st.integers(1, 9), st.integers(1, 300)
 )
 def test_any_layout_gives_its_records_however_it_is_cut(
-    tmp_path, monkeypatch, records, indent, is_array, block, size
+    tmp_path, records, indent, is_array, block, size
 ):
     parts = [records] if is_array else records
     path = saved(tmp_path, "a.json", "\n".join(json.dumps(part, indent=indent) for part in parts))
     whole = read_all(path)
-    with monkeypatch.context() as patch:
-        patch.setattr(streams, "BLOCK_BYTES", block)
-        assert read_all(path, size) == whole
+    assert read_all(saved(tmp_path, "a.json", in_blocks(path.read_bytes(), block)), size) == whole
     assert (whole.values, whole.bad) == (records, [])
 
 
 @settings(max_examples=300)
 @given(OBJECTS, st.sampled_from([None, 1]), st.randoms(use_true_random=True))
-def test_a_damaged_array_is_read_rightly_or_reported(tmp_path, monkeypatch, records, indent, rng):
+def test_a_damaged_array_is_read_rightly_or_reported(tmp_path, records, indent, rng):
     data = bytearray(json.dumps(records, indent=indent).encode())
     for _ in range(rng.randint(1, 3)):
         at = rng.randrange(1, len(data) + 1)
         data[at : at + rng.choice([0, 1, 1, 5])] = rng.choices(
             b'[]{}",\\\n a\xff', k=rng.randint(0, 2)
         )
-    monkeypatch.setattr(streams, "BLOCK_BYTES", rng.choice([3, 1000]))
     try:
         expected = json.loads(data)
     except ValueError:
         expected = None
     try:
-        found = read_all(saved(tmp_path, "a.json", bytes(data)), 100)
+        found = read_all(saved(tmp_path, "a.json", in_blocks(data, rng.choice([3, 1000]))), 100)
     except DataError as error:
         assert expected is None
         assert "a.json:" in error.problem
