@@ -13,7 +13,7 @@ import tokenmill
 from tests.formats import shards
 from tests.formats.shards import EOS, documents, ids_of, joined, write_flat, write_olmo
 from tokenmill.formats import boundaries as scanning
-from tokenmill.formats import olmo_csv
+from tokenmill.formats import olmo
 from tokenmill.storage.disk import LocalStore
 
 
@@ -50,7 +50,7 @@ def test_a_scan_agrees_with_a_loop_at_any_block_size(tmp_path_factory, ids, bloc
 @pytest.mark.parametrize("members", [1, 2])
 def test_a_csv_is_read_in_blocks_in_any_order(tmp_path, monkeypatch, members):
     for name, size in (("BLOCK_BYTES", 200), ("READ_BYTES", 64), ("SMALL_BYTES", 0)):
-        monkeypatch.setattr(olmo_csv, name, size)
+        monkeypatch.setattr(olmo, name, size)
     docs = documents(300)
     labels = [f'"{number}",\n' * (number % 3) or "plain" for number in range(300)]
     path = shards.write_olmo(tmp_path / "x.npy", docs, ids=labels)

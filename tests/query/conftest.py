@@ -39,7 +39,7 @@ def bytes_read(monkeypatch):
     sizes, read = [], Store.read_exactly
 
     def counting(self, path, start, size):
-        sizes.extend([size] if path.endswith(".bin") else [])
+        sizes.extend([size] if path.endswith((".bin", ".npy")) else [])
         return read(self, path, start, size)
 
     monkeypatch.setattr(Store, "read_exactly", counting)

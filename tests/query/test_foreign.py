@@ -36,16 +36,11 @@ def mix(texts, tmp_path_factory):
     return folder / "mix.txt"
 
 
-def test_a_large_category_is_sampled_without_a_scan(mix, texts, monkeypatch):
-    from tokenmill.formats.shard import BinaryShard
-
+def test_a_large_category_is_sampled_without_a_scan(mix, texts, bytes_read):
     data = tokenmill.open(mix, tokenizer="bytes")
-    sizes, read = [], BinaryShard.read_tokens
-    monkeypatch.setattr(
-        BinaryShard, "read_tokens", lambda s, a, b: sizes.append(b - a) or read(s, a, b)
-    )
+    bytes_read.clear()
     rows = tokenmill.sample(data, per_category=100, seed=1)
-    assert sum(sizes) < data["train"].tokens / 4
+    assert 0 < sum(bytes_read) / 2 < data["train"].tokens / 4
     assert not any(entry.is_counted for entry in data["train"].entries[:2])
     assert Counter(row["category"] for row in rows) == {"web": 100, "code": 5}
     assert len({row["text"] for row in rows}) == 105

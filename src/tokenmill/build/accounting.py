@@ -13,6 +13,7 @@ from tokenmill.build.parts import Part
 from tokenmill.build.segments import Segment
 from tokenmill.core.manifest import FileRecord, FunnelRow, Manifest
 from tokenmill.core.reporting import Reporter
+from tokenmill.dataset.dropped import drops_name
 from tokenmill.dataset.index import table_writer
 from tokenmill.dataset.workspace import Workspace
 from tokenmill.dataset.writing import FileMaker
@@ -75,7 +76,7 @@ def list_dropped(
     parts = [part for part in parts if part.dropped]
     starts = group_starts([sum(block.rows for block in part.dropped) for part in parts]).tolist()
     tasks = [
-        (f"index/dropped-{number:05d}.parquet", parts[start:stop])
+        (drops_name(number), parts[start:stop])
         for number, (start, stop) in enumerate(pairwise(starts))
     ]
     files: dict[str, FileRecord] = {}

@@ -23,7 +23,7 @@ def drops_table(batch: Documents, speller: Speller, given: pa.Table) -> pa.Table
     assert batch.origins is not None
     known = {name: batch.origins[name] for name in batch.origins.column_names}
     known |= {name: given[name] for name in given.column_names}
-    known["excerpt"] = to_strings(excerpts_of(batch, speller))
+    known["excerpt"] = to_strings(_excerpts(batch, speller))
     columns = {
         field.name: known.get(field.name, pa.nulls(len(batch), field.type)).cast(field.type)
         for field in DROPPED_SCHEMA
@@ -31,7 +31,7 @@ def drops_table(batch: Documents, speller: Speller, given: pa.Table) -> pa.Table
     return pa.table(columns | {n: c for n, c in known.items() if n.startswith(SIGNAL_PREFIX)})
 
 
-def excerpts_of(batch: Documents, speller: Speller) -> list[str]:
+def _excerpts(batch: Documents, speller: Speller) -> list[str]:
     most = EXCERPT_CHARS * (4 if len(speller.offsets) <= _SMALL_VOCABULARY else 1) + 1
     lengths: Ints = np.minimum(batch.lengths, most)
     data, places = speller.spell(gather(batch.ids, batch.offsets[:-1], lengths))
@@ -46,7 +46,3 @@ def write_drops(folder: str, name: str, tables: Iterable[pa.Table]) -> str:
         for table in tables:
             writer.add(table)
     return path
-
-
-def drops_name(number: int) -> str:
-    return f"index/dropped-{number:05d}.parquet"

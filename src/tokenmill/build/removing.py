@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tokenmill.build.copying import Copy, digest_of, layout_for, open_source, select
-from tokenmill.build.left_out import drops_name, drops_table, write_drops
+from tokenmill.build.left_out import drops_table, write_drops
 from tokenmill.build.removal_rules import RemovalRules, RunRules
 from tokenmill.build.reworking import Planned, Reworked, rework
 from tokenmill.core.arrays import Flags, Ints, row_sums
@@ -18,6 +18,7 @@ from tokenmill.core.columns import to_numpy
 from tokenmill.core.errors import UsageError
 from tokenmill.core.manifest import FunnelRow, Manifest, ReworkRecord
 from tokenmill.core.reporting import Reporter
+from tokenmill.dataset.dropped import drops_name
 from tokenmill.dataset.selection import ShardRun
 from tokenmill.dataset.stored import StoredDataset
 from tokenmill.dataset.workspace import Workspace

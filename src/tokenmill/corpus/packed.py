@@ -79,7 +79,7 @@ def open_as_input(folder: str) -> tuple[StoredDataset, list[Remark]]:
 def open_shards(data: StoredDataset) -> list[InputFile]:
     name = shown(data.path)
     _tokenizer(data, name, "In Python, give it as tokenmill.open(path, tokenizer=...).")
-    entries = [entry for split in data.values() for entry in split.entries if entry.tokens]
+    entries = [entry for entry in data.entries if entry.tokens]
     return [
         OpenShard(n, data.path, name, _text_bytes(data, e), "", type=SHARD, data=data, entry=e)
         for n, e in enumerate(entries)

@@ -33,6 +33,10 @@ class Dropped:
     """To its survivor, for a near duplicate."""
 
 
+def drops_name(number: int) -> str:
+    return f"index/dropped-{number:05d}.parquet"
+
+
 def dropped_tables(folder: str, manifest: Manifest) -> list[IndexTable]:
     return [IndexTable(join(folder, name)) for name in manifest.dropped_files]
 

@@ -18,7 +18,7 @@ from tokenmill.dataset.stored import Ready, StoredDataset
 from tokenmill.recipe.groups import SPLITS
 from tokenmill.storage import shown
 from tokenmill.tokenizer import Tokenizer
-from tokenmill.tokenizer.extending import same_meaning
+from tokenmill.tokenizer.extending import first_changed_id
 
 
 class _MemberIndex(IndexTable):
@@ -54,14 +54,19 @@ def widest_tokenizer(datasets: Mapping[str, StoredDataset]) -> StoredDataset | N
         by_files.values(), key=lambda pair: pair[1].manifest.tokenizer.vocab_size or 0
     )
     for other_name, other in by_files.values():
-        if other is not widest and not same_meaning(_loaded(other), _loaded(widest)):
-            names = [each.manifest.tokenizer.name for each in (widest, other)]
-            raise UsageError(
-                f"{name} and {other_name} have different tokenizers ({names[0]} and {names[1]}), "
-                "so their ids cannot be read together.",
-                "Name one of them, or tokenize them alike with `tokenmill pack`.",
-            )
+        if other is not widest:
+            require_same_ids(name, _loaded(widest), other_name, _loaded(other))
     return widest
+
+
+def require_same_ids(path: str, widest: Tokenizer, other_path: str, other: Tokenizer) -> None:
+    """Refuse two datasets unless the first one's tokenizer reads the ids of both."""
+    if other.hashes != widest.hashes and (changed := first_changed_id(other, widest)) is not None:
+        raise UsageError(
+            f"{shown(path)} and {shown(other_path)} have different tokenizers ({widest.name} and "
+            f"{other.name}): the id {changed:,} is not the same text in both.",
+            "Name one of them, or tokenize them alike with `tokenmill pack`.",
+        )
 
 
 def are_alike(datasets: Sequence[StoredDataset]) -> bool:

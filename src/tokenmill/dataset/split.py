@@ -117,6 +117,21 @@ class StoredSplit(Sequence[Document]):
         return offsets
 
     @property
+    def is_packed(self) -> bool:
+        return self.manifest.splits[self.name].rows is not None
+
+    @cached_property
+    def row_offsets(self) -> Ints:
+        """Each packed row's first document, and the end. Finding them reads the whole split."""
+        parts = []
+        for entry, before in self.numbered_entries():
+            for run in entry.shard.ranges():
+                starts_row = entry.shard.read(run.start, run.stop).starts_row
+                firsts = np.arange(len(run)) if starts_row is None else np.flatnonzero(starts_row)
+                parts.append(before + run.start + firsts)
+        return np.concatenate([*parts, [len(self)]])
+
+    @property
     def tokens(self) -> int:
         return int(self.token_offsets[-1])
 

@@ -1,10 +1,8 @@
 """What a split is cut into for training: windows of text, documents, or packed rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,8 +17,6 @@ from tokenmill.storage import shown
 EARLY_DOCUMENTS = 64
 # The start of every so many documents is remembered, to find the one at a token in one read.
 MARK_EVERY = 1024
-# Finding a packed split's rows reads all of it, so later epochs reuse what the first found.
-_ROW_OFFSETS: WeakKeyDictionary[StoredSplit, Ints] = WeakKeyDictionary()
 
 
 class Held(NamedTuple):
@@ -46,7 +42,7 @@ class Examples(ABC):
 
 
 def is_plain_text(split: StoredSplit) -> bool:
-    return split.manifest.is_plain_text and not _is_packed(split)
+    return split.manifest.is_plain_text and not split.is_packed
 
 
 def holds_no_tokens(split: str) -> UsageError:
@@ -110,9 +106,7 @@ class _WholeDocuments(Examples):
 
     def __init__(self, split: StoredSplit) -> None:
         self._split = split
-        if _is_packed(split) and split not in _ROW_OFFSETS:
-            _ROW_OFFSETS[split] = np.concatenate([*_row_starts(split), [len(split)]])
-        self._rows = _ROW_OFFSETS.get(split)
+        self._rows = split.row_offsets if split.is_packed else None
         self.noun = "document" if self._rows is None else "row"
         self.count = len(split) if self._rows is None else len(self._rows) - 1
 
@@ -133,18 +127,6 @@ class _WholeDocuments(Examples):
     def _documents(self, number: int) -> list[int]:
         rows = self._rows
         return [number, number + 1] if rows is None else rows[number : number + 2].tolist()
-
-
-def _is_packed(split: StoredSplit) -> bool:
-    return split.manifest.splits[split.name].rows is not None
-
-
-def _row_starts(split: StoredSplit) -> Iterator[Ints]:
-    for entry, before in split.numbered_entries():
-        for run in entry.shard.ranges():
-            starts_row = entry.shard.read(run.start, run.stop).starts_row
-            firsts = np.arange(len(run)) if starts_row is None else np.flatnonzero(starts_row)
-            yield before + run.start + firsts
 
 
 def _read(split: StoredSplit, start: int, stop: int) -> Documents:

@@ -8,10 +8,9 @@ from tokenmill.build.copying import Copy, open_one_of_several
 from tokenmill.build.fitting import KINDS
 from tokenmill.build.mixing.entries import MixEntry
 from tokenmill.core.errors import UsageError
+from tokenmill.dataset.joining import require_same_ids
 from tokenmill.dataset.stored import StoredDataset
 from tokenmill.storage import shown
-from tokenmill.tokenizer import Tokenizer
-from tokenmill.tokenizer.extending import first_changed_id
 
 
 class MixedDatasets:
@@ -50,8 +49,12 @@ class MixedDatasets:
         first = max(known, key=lambda path: self.by_path[path].manifest.tokenizer.vocab_size or 0)
         widest = known[first]
         for path, tokenizer in known.items():
-            if tokenizer.hashes != widest.hashes:
-                self._compare(path, tokenizer, first, widest)
+            require_same_ids(first, widest, path, tokenizer)
+            if more := widest.vocab_size - tokenizer.vocab_size:
+                self.notes.append(
+                    f"The tokenizer of {shown(first)} has {more:,} more ids than that of "
+                    f"{shown(path)} and agrees on the rest, so the mixture has it."
+                )
         for path in (path for path in list(self.by_path) if path not in known):
             self.by_path[path] = open_one_of_several(path, {**opening, "tokenizer": widest})
             self.warnings.append(
@@ -59,19 +62,6 @@ class MixedDatasets:
                 f"as in {shown(first)}; if so, say --tokenizer {widest.name}."
             )
         self.by_path = {first: self.by_path[first]} | self.by_path
-
-    def _compare(self, path: str, tokenizer: Tokenizer, first: str, widest: Tokenizer) -> None:
-        if (changed := first_changed_id(tokenizer, widest)) is not None:
-            raise UsageError(
-                f"{shown(first)} and {shown(path)} have different tokenizers ({widest.name} and "
-                f"{tokenizer.name}): the id {changed:,} is not the same text in both.",
-                "Tokenize them alike with `tokenmill pack`.",
-            )
-        if more := widest.vocab_size - tokenizer.vocab_size:
-            self.notes.append(
-                f"The tokenizer of {shown(first)} has {more:,} more ids than that of "
-                f"{shown(path)} and agrees on the rest, so the mixture has it."
-            )
 
 
 def require_one_shape(copies: Mapping[str, Copy]) -> None:

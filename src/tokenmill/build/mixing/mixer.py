@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from tokenmill.build.copying import Copy, layout_for, select
-from tokenmill.build.left_out import drops_name, drops_table, write_drops
+from tokenmill.build.left_out import drops_table, write_drops
 from tokenmill.build.mixing import shares, spreading
 from tokenmill.build.mixing.agreement import MixedDatasets, require_one_shape
 from tokenmill.build.mixing.entries import EVERY_CATEGORY, MixEntry, as_recipe_keys, entries_in
@@ -25,6 +25,7 @@ from tokenmill.core.errors import DataError, UsageError
 from tokenmill.core.manifest import SourceRecord
 from tokenmill.core.reporting import Reporter
 from tokenmill.core.wording import counted, listing
+from tokenmill.dataset.dropped import drops_name
 from tokenmill.dataset.selection import ShardRun
 from tokenmill.dataset.sharding import Run
 from tokenmill.dataset.workspace import Workspace
@@ -152,7 +153,7 @@ class Mixer:
         width = min(4, np.dtype(self._manifest.dtype).itemsize)
         held_out = [run for _, run in held_out_by_path]
         found = list(find_leaks(held_out, [run for _, run in train], width, place))
-        self._mind_shared([path for path, _ in held_out_by_path], found)
+        self._warn_of_shared([path for path, _ in held_out_by_path], found)
         leaks = [(n - len(held_out), rows, of) for n, rows, of in found if n >= len(held_out)]
         if not leaks:
             return {}
@@ -182,7 +183,7 @@ class Mixer:
         )
         return {name: path}
 
-    def _mind_shared(self, paths: list[str], found: list[tuple[int, Ints, Ints]]) -> None:
+    def _warn_of_shared(self, paths: list[str], found: list[tuple[int, Ints, Ints]]) -> None:
         """Warn of documents that two datasets hold out. `paths` has each held-out run's dataset."""
         owners = np.array(paths)
         shared = sum(
@@ -248,10 +249,10 @@ class Mixer:
             offer.record.tokens = sum(each.run.tokens for each in strand)
             offer.record.epochs = offer.record.tokens / offer.tokens
             strands.append(strand)
-        self._mind_empty(records)
+        self._check_for_empty(records)
         return strands
 
-    def _mind_empty(self, records: list[SourceRecord]) -> None:
+    def _check_for_empty(self, records: list[SourceRecord]) -> None:
         empty = [record.name for record in records if not record.tokens]
         if len(empty) == len(records):
             raise UsageError("No share is as long as a document.", "Raise --tokens.")
