@@ -11,7 +11,7 @@ from sentencepiece import SentencePieceTrainer
 
 import tokenmill
 from tests.support import ROOT, packaged_file, public_data, real_tokenizer, write_jsonl
-from tokenmill.tokenizer.caching import cached
+from tokenmill.storage.caching import cached
 from tokenmill.tokenizer.compiled import word_cache
 from tokenmill.tokenizer.engines import fast_engines
 from tokenmill.tokenizer.probe import probe_texts
@@ -112,6 +112,7 @@ def test_the_compiled_engine_gives_the_references_ids(name):
     encode = engines["tokenmill"].load(tokenizer, False)
     languages = [path.read_text()[:3000] for path in sorted(public_data("flores/dev").iterdir())]
     texts = [*awkward_texts(3000), *languages, (ROOT / "LICENSE").read_text(), "ab" * 20_000]
+    texts += ["".join(awkward_texts(3000)), *("aab" * n for n in range(70, 80))]
     expected = rows(tokenizer.encode_batch(texts))
     for _ in ("new words", "known words"):
         found = zip(texts, rows(encode(texts, None)), expected, strict=True)
@@ -119,7 +120,7 @@ def test_the_compiled_engine_gives_the_references_ids(name):
 
 
 def test_a_full_word_cache_starts_again(monkeypatch):
-    monkeypatch.setattr(word_cache, "SLOTS", 64)
+    monkeypatch.setattr(word_cache, "SLOTS", 1024)
     monkeypatch.setattr(word_cache, "SPELLING_BYTES", 200)
     tokenizer = small_model()
     encode = fast_engines(tokenizer, LARGE, allow_special=False)[0].load(tokenizer, False)
@@ -146,7 +147,7 @@ def test_an_unfamiliar_pipeline_goes_to_a_library(parts):
     [
         ("gpt2", 1e6, False, "splintr-rs"),
         ("gpt2", LARGE, True, "fastokens"),
-        ("gpt2", LARGE, False, "fastokens"),
+        ("gpt2", LARGE, False, "tokenmill"),
         ("cl100k_base", 1e8, False, "tokenmill"),
         ("smollm2", LARGE, True, "splintr-rs"),
         ("t5", LARGE, False, "splintr-rs"),

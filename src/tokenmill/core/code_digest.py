@@ -7,7 +7,9 @@ from functools import cache
 import xxhash
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_MAKE_DOCUMENTS = ("build", "chat", "core", "corpus", "dedup", "sources", "steps", "tokenizer")
+_MAKE_DOCUMENTS = (
+    *("build", "chat", "core", "corpus", "dedup", "native", "sources", "steps", "tokenizer"),
+)
 
 
 @cache

@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import msgspec
@@ -16,6 +17,7 @@ from tokenmill.core.arrays import Flags, Ids, Ints, rows_at
 from tokenmill.core.errors import UsageError
 from tokenmill.core.version import installed_version
 from tokenmill.core.wording import listing
+from tokenmill.storage.caching import source_digest
 from tokenmill.tokenizer.config import AddedToken, TokenizerConfig
 from tokenmill.tokenizer.results import Aligned, Encoded
 
@@ -216,9 +218,10 @@ class Tokenizer(ABC):
 
     @cached_property
     def cache_key(self) -> tuple[str, str]:
-        """The reference library with its version, and a quick hash of the files."""
+        """The code, ours and the reference library's, and a quick hash of the files."""
         digests = [(file, xxhash.xxh3_128_digest(data)) for file, data in self.files.items()]
-        return f"{self.library} {installed_version(self.library)}", repr(digests)
+        ours = source_digest(Path(__file__).parent)
+        return f"{ours} {self.library} {installed_version(self.library)}", repr(digests)
 
     @cached_property
     def special_pattern(self) -> re.Pattern[str]:

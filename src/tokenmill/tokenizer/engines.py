@@ -78,8 +78,8 @@ def load_ahead(tokenizer: Tokenizer, size: float) -> None:
 def _able(tokenizer: Tokenizer, allow_special: bool) -> Iterator[Engine]:
     ids = tokenizer.vocab_size
     if not allow_special and (rules := word_rules(tokenizer)):
-        speed = {"bytes": 57e6, "characters": 100e6, "WordPiece": 15e6}[rules.model]
-        yield Engine("tokenmill", _load_compiled, 0.7, speed)
+        speed = {"bytes": 130e6, "characters": 150e6, "WordPiece": 15e6}[rules.model]
+        yield Engine("tokenmill", _load_compiled, 0.3, speed)
         if isinstance(tokenizer, SentencePieceTokenizer) and not rules.added_within_words:
             yield Engine("splintr-rs", _load_splintr_model, 0.05 + ids * 2e-6, 6e6)
     is_byte_level, has_digit_rule = tokenizer.family == "byte-level BPE", False

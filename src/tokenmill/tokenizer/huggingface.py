@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tokenmill.core.errors import DataError
+from tokenmill.storage.caching import cached
 from tokenmill.tokenizer.base import Scores, Tokenizer
-from tokenmill.tokenizer.caching import cached
 from tokenmill.tokenizer.config import MODEL_CONFIG_FILE, AddedToken
 from tokenmill.tokenizer.results import Aligned, Encoded
 from tokenmill.tokenizer.tokenizer_json import (

@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 
 from tokenmill.core.errors import DataError, TokenmillError
+from tokenmill.storage.caching import cached
 from tokenmill.tokenizer.base import Scores, Tokenizer
-from tokenmill.tokenizer.caching import cached
 from tokenmill.tokenizer.config import AddedToken
 from tokenmill.tokenizer.results import Encoded
 from tokenmill.tokenizer.tokenizer_json import json_of_ranks

@@ -6,195 +6,231 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenmill.core.arrays import Ints
-from tokenmill.core.kernels import kernel, prefetch
-from tokenmill.tokenizer.compiled.word_cutting import END_BYTE, Bytes
+from tokenmill.core.arrays import Ids, Ints
+from tokenmill.native.function import native
+from tokenmill.native.instructions import I64, U64, eight_bytes, prefetch, put_eight_bytes
+from tokenmill.tokenizer.compiled.word_cutting import END_BYTE, Bytes, Places, padded
 from tokenmill.tokenizer.results import Encoded
 
 Words = NDArray[np.uint64]
-Places = NDArray[np.uint32]
 
-SLOTS = 1 << 20
-SPELLING_BYTES = 16 << 20
-PADDING = 24
-"""Kernels read this far past the end of the data."""
+SLOTS = 1 << 21
+SPELLING_BYTES = 20 << 20
 
-_U: Any = np.uint64
-# A slot has a word's first 16 bytes, its size and number, and its value. A value is up to three
-# ids of 20 bits under their count; with a count of zero it is the number, by which more are found.
-_HEAD, _REST, _SIZE_AND_NUMBER, _VALUE, _WIDTH = map(_U, range(5))
-_ID_MASK = _U((1 << 20) - 1)
-_BYTE_MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
-_MIXER, _OTHER_MIXER = _U(0x9E3779B97F4A7C15), _U(0xC2B2AE3D27D4EB4F)
+# A slot is a key of 16 bytes and a value of 16. The key is a word's bytes and last its size; a word
+# too long for that has part of its hash there. The value is its ids and last their size in bytes.
+# If either does not fit, the value has its last bit set, and says where to find the two in full.
+_HEAD, _REST, _SPELLING, _IDS = range(4)
+_FITS, _NO_SLOT = 15, 1
+_LAST_BYTE, _LAST_BIT, _HALF, _LOW = U64(56), U64(1 << 63), U64(32), U64(0xFFFFFFFF)
+_FIRST_BYTES = np.array([(1 << 8 * min(max(n - 8, 0), 8)) - 1 for n in range(25)], np.uint64)
+_MIXER, _OTHER_MIXER = U64(0x9E3779B97F4A7C15), U64(0xC2B2AE3D27D4EB4F)
 # So many slots are asked of memory before the first is read.
-_AHEAD = 256
-
-
-def padded(data: bytes) -> Bytes:
-    return np.frombuffer(data + bytes(PADDING + -len(data) % 8), np.uint8)
+_AHEAD = 128
 
 
 class WordCache:
     def __init__(
-        self, encode_words: Callable[[Encoded], Encoded], fixed: Encoded, fixed_ids: Places
+        self, encode_words: Callable[[Encoded], Encoded], fixed: Encoded, fixed_ids: Ids
     ) -> None:
-        """Words are passed as rows of bytes. Each of the `fixed` ones is a single given id."""
-        self._encode_words = encode_words
-        # Word 0 ends a text, and has no id.
-        self._fixed = padded(bytes([END_BYTE]) + fixed.ids.tobytes())
-        self._fixed_ends = (fixed.offsets + 1).astype(np.uint32)
+        """Words are passed as rows of bytes. Each of the `fixed` ones is a single given id.
+
+        All ids get the type of `fixed_ids`.
+        """
+        self._encode_words, self._dtype = encode_words, fixed_ids.dtype
+        # The word that ends a text comes first, and has no id.
+        self._fixed = padded([bytes([END_BYTE]), fixed.ids.tobytes()], b"")
+        self._fixed_bounds = np.append(0, fixed.offsets + 1).astype(np.uint32)
         self._fixed_ids = Encoded(fixed_ids, np.append(0, np.arange(len(fixed) + 1)))
-        self._most = SLOTS * 2 // 3
-        self._slot_of = np.empty(self._most, np.uint32)
-        # By a word's number: its bytes, and its ids.
-        self._spelled = np.empty(SPELLING_BYTES, np.uint8)
-        self._ids = np.empty(SPELLING_BYTES // 4, np.uint32)
-        self._byte_bounds, self._id_bounds = np.zeros((2, self._most + 1), np.int64)
         self.forget()
 
     def forget(self) -> None:
-        self._slots, self._count = np.zeros(0, np.uint64), 0
+        self._slots, self._spelled = np.zeros(0, np.uint64), np.zeros(0, np.uint8)
+        self._ids = np.zeros(0, np.uint8)
+        self._words = self._spelled_size = self._ids_size = 0
 
-    def encode(self, data: Bytes, ends: Places) -> Encoded:
-        """Return the ids of each text in `padded` data, given where its words end."""
-        ids: list[Places] = []
-        text_ends, done = [np.zeros(1, np.int64)], 0
+    def encode(self, data: Bytes, bounds: Places) -> Encoded:
+        """Return the ids of each text in `padded` data, given the bounds of its words."""
+        # No word has more ids than bytes.
+        ids, size, offsets = np.empty(len(data), self._dtype), 0, [np.zeros(1, np.int64)]
         try:
-            while done < len(ends):
-                if ids or not self._count:
-                    self._clear(room=len(data))
-                values = self._values(data, ends, done, self._encode_words)
-                found, offsets = _gather(values, self._ids, self._id_bounds)
-                text_ends.append(offsets + sum(map(len, ids)))
-                ids.append(found)
-                done += len(values)
+            for first in range(0, len(bounds) - 1, step := SLOTS // 16):
+                some = bounds[first : first + step + 1]
+                self._make_room(len(some), int(some[-1] - some[0]))
+                ends = self._add_ids(data, some, self._encode_words, ids[size:]) + size
+                offsets.append(ends[:-1])
+                size = ends[-1]
         except BaseException:
             self.forget()  # Some words may be listed without their ids.
             raise
-        return Encoded(ids[0] if len(ids) == 1 else np.concatenate(ids), np.concatenate(text_ends))
+        return Encoded(ids[:size], np.concatenate(offsets))
 
-    def _clear(self, room: int) -> None:
-        self.forget()
-        memory = np.zeros(4 * SLOTS + 8, np.uint64)
-        # On a cache line's edge, so that reading a slot never takes two.
-        self._slots = memory[-memory.ctypes.data % 64 // 8 :][: 4 * SLOTS]
-        if (needed := room + len(self._fixed)) > len(self._spelled):
-            self._spelled = np.empty(needed, np.uint8)
-        self._values(self._fixed, self._fixed_ends, 0, lambda words: self._fixed_ids)
+    def _make_room(self, words: int, size: int) -> None:
+        is_full = self._words + words > SLOTS * 3 // 4
+        if is_full or self._spelled_size + size + 16 > len(self._spelled):
+            self.forget()
+            memory = np.zeros(4 * SLOTS + 8, np.uint64)
+            # On a cache line's edge, so that reading a slot never takes two.
+            self._slots = memory[-memory.ctypes.data % 64 // 8 :][: 4 * SLOTS]
+            self._spelled = np.empty(max(SPELLING_BYTES, size) + len(self._fixed), np.uint8)
+            self._ids = np.empty(len(self._spelled) * self._dtype.itemsize, np.uint8)
+            unread = np.empty(len(self._fixed), self._dtype)
+            self._add_ids(self._fixed, self._fixed_bounds, lambda words: self._fixed_ids, unread)
 
-    def _values(
-        self, data: Bytes, ends: Places, first: int, encode_words: Callable[[Encoded], Encoded]
-    ) -> Words:
-        """Return the values of words from the `first`, for as many as there is room for."""
-        old, spelled, bounds = self._count, self._spelled, self._byte_bounds
-        eights: Words = np.ndarray(len(data) - 7, np.uint64, data, strides=(1,))
-        values = np.empty(len(ends) - first, np.uint64)
-        done, self._count = _look_up(
-            data, eights, ends, first, values, self._slots, self._slot_of, spelled, bounds, old
+    def _add_ids(
+        self, data: Bytes, bounds: Places, encode_words: Callable[[Encoded], Encoded], ids: Ids
+    ) -> Ints:
+        """Fill `ids`. Return the places in it where a text ends, and last how many there are."""
+        words, slots, spelled, width = len(bounds) - 1, self._slots, self._spelled, ids.itemsize
+        draft = np.empty(int(bounds[-1] - bounds[0]) * width + 16, np.uint8)
+        gaps, new = np.empty(2 * words + 2, np.uint32), np.empty(words, np.uint32)
+        ends, keys = np.empty(words + 1, np.int64), np.empty(3 * _AHEAD, np.uint64)
+        ends[0] = start = self._spelled_size
+        count = _look_up(
+            data, bounds, words, slots, len(slots), keys, spelled, new, ends, draft, gaps
         )
-        if self._count > old:
-            own = bounds[old : self._count + 1]
-            new = encode_words(Encoded(spelled[own[0] : own[-1]], own - own[0]))
-            places = self._id_bounds[old : self._count + 1]
-            places[:] = places[0] + new.offsets
-            if places[-1] > len(self._ids):
-                self._ids = np.resize(self._ids, 2 * places[-1])
-            self._ids[places[0] : places[-1]] = new.ids
-            _fill_in(self._slots, self._slot_of, self._ids, self._id_bounds, old, self._count)
-        return values[:done]
+        if count:
+            listed = Encoded(spelled[start : ends[count]], ends[: count + 1] - start)
+            encoded = encode_words(listed)
+            if (np.diff(encoded.offsets) > np.diff(listed.offsets)).any():
+                raise ValueError("A word has more ids than bytes.")
+            places = self._ids_size + encoded.offsets * width
+            self._ids[places[0] : places[-1]].view(self._dtype)[:] = encoded.ids
+            _fill_in(slots, new, count, self._ids, places)
+            self._words += count
+            self._spelled_size, self._ids_size = int(ends[count]), int(places[-1])
+        return ends[: _fill_gaps(draft, gaps, slots, self._ids, ids.view(np.uint8), ends)] // width
 
 
-@kernel
+@native
+def _first_bytes(data: Bytes, start: int, size: int) -> Any:
+    """Return up to eight bytes; `size` is from -8 to 16."""
+    return eight_bytes(data, start) & _FIRST_BYTES[U64(size + 8)]
+
+
+@native
 def _look_up(
     data: Bytes,
-    eights: Words,
-    ends: Places,
-    first: int,
-    values: Words,
+    bounds: Places,
+    words: int,
     slots: Words,
-    slot_of: Places,
+    slots_size: int,
+    keys: Words,
     spelled: Bytes,
-    bounds: Ints,
-    count: int,
-) -> tuple[int, int]:
-    """Find each word or list it as new. Return how many were done, and how many are listed."""
-    heads, rests, homes = np.empty(_AHEAD, _U), np.empty(_AHEAD, _U), np.empty(_AHEAD, _U)
-    last_slot = _U(len(slots)) - _WIDTH
-    for base in range(first, len(ends), _AHEAD):
-        many = min(_AHEAD, len(ends) - base)
-        start = begin = np.int64(ends[base - 1]) if base else 0
+    new: Places,
+    ends: Ints,
+    draft: Bytes,
+    gaps: Places,
+) -> int:
+    """Write a draft of the ids, with gaps for the words that do not have theirs in their slot.
+
+    A gap is a place in the draft and a slot. Return how many slots are `new`; the `ends` of their
+    words in `spelled` follow the one that is there.
+    """
+    count = drafted = gap = 0
+    last_slot = slots_size - 4
+    for first in range(0, words, _AHEAD):
+        many = min(_AHEAD, words - first)
         for word in range(many):
-            size = ends[_U(base + word)] - start
-            heads[word] = eights[_U(start)] & _BYTE_MASKS[_U(min(size, 8))]
-            rests[word] = eights[_U(start + 8)] & _BYTE_MASKS[_U(min(max(size - 8, 0), 8))]
-            mixed = heads[word] * _MIXER ^ (rests[word] + _U(size)) * _OTHER_MIXER
-            place = 16
-            while place < size:
-                more = eights[_U(start + place)] & _BYTE_MASKS[_U(min(size - place, 8))]
-                mixed, place = (mixed >> _U(29) ^ mixed ^ more) * _MIXER, place + 8
-            homes[word] = mixed >> _U(40) & last_slot
-            prefetch(slots, homes[word])
-            start += size
-        start = begin
+            start = I64(bounds[first + word])
+            size = bounds[first + word + 1] - start
+            if size <= _FITS:
+                head = _first_bytes(data, start, size)
+                rest = _first_bytes(data, start + 8, size - 8) | U64(size) << _LAST_BYTE
+            else:
+                head, rest = eight_bytes(data, start), eight_bytes(data, start + size - 8)
+                for place in range(start + 8, start + size - 8, 8):
+                    rest = (rest >> U64(29) ^ rest) * _MIXER + eight_bytes(data, place)
+                rest = (rest >> U64(29) ^ rest) + U64(size) | _LAST_BIT
+            home = (head * _MIXER ^ rest) * _OTHER_MIXER >> U64(40) & U64(last_slot)
+            keys[3 * word], keys[3 * word + 1], keys[3 * word + 2] = head, rest, home
+            prefetch(slots, I64(home))
         for word in range(many):
-            size, slot = ends[_U(base + word)] - start, homes[word]
-            while True:
-                known = slots[slot + _SIZE_AND_NUMBER]
-                is_alike = (slots[slot + _HEAD] == heads[word]) & (known >> _U(32) == _U(size))
-                if is_alike & (slots[slot + _REST] == rests[word]):
-                    place, number = 16, known & _U(0xFFFFFFFF)
-                    while place < size and spelled[bounds[number] + place] == data[start + place]:
-                        place += 1
-                    if place >= size:
+            head, rest, slot = keys[3 * word], keys[3 * word + 1], I64(keys[3 * word + 2])
+            last = slots[slot + _IDS]
+            if slots[slot + _HEAD] ^ head | slots[slot + _REST] ^ rest | last & _LAST_BIT:
+                start = I64(bounds[first + word])
+                size = bounds[first + word + 1] - start
+                while slots[slot + _REST]:
+                    is_alike = (slots[slot + _HEAD] == head) & (slots[slot + _REST] == rest)
+                    where = slots[slot + _SPELLING]
+                    if is_alike and (size <= _FITS or _spells(spelled, where, data, start, size)):
                         break
-                elif not known:
-                    if count == len(slot_of) or bounds[count] + size > len(spelled):
-                        return base + word - first, count
-                    slots[slot + _HEAD], slots[slot + _REST] = heads[word], rests[word]
-                    slots[slot + _SIZE_AND_NUMBER] = _U(size) << _U(32) | _U(count)
-                    slots[slot + _VALUE], slot_of[count] = count, slot
-                    for place in range(size):
-                        spelled[bounds[count] + place] = data[start + place]
-                    bounds[count + 1] = bounds[count] + size
+                    slot = slot + 4 & last_slot
+                else:
+                    slots[slot + _HEAD], slots[slot + _REST] = head, rest
+                    slots[slot + _SPELLING] = U64(ends[count]) << _HALF | U64(size)
+                    slots[slot + _IDS] = _LAST_BIT
+                    _copy(data, start, size, spelled, ends[count])
+                    new[count], ends[count + 1] = slot, ends[count] + size
                     count += 1
-                    break
-                slot = slot + _WIDTH & last_slot
-            values[_U(base + word - first)] = slots[slot + _VALUE]
-            start += size
-    return len(values), count
+                last = slots[slot + _IDS]
+                if last & _LAST_BIT:
+                    gaps[gap], gaps[gap + 1], gap = drafted, slot, gap + 2
+                    continue
+            put_eight_bytes(draft, drafted, slots[slot + _SPELLING])
+            put_eight_bytes(draft, drafted + 8, last)
+            drafted += I64(last >> _LAST_BYTE)
+    gaps[gap], gaps[gap + 1] = drafted, _NO_SLOT
+    return count
 
 
-@kernel
-def _fill_in(slots: Words, slot_of: Places, ids: Places, bounds: Ints, low: int, high: int) -> None:
-    for number in range(low, high):
-        count = bounds[number + 1] - bounds[number]
-        if 0 < count <= 3:
-            value = _U(count) << _U(60)
-            for place in range(count):
-                value |= _U(ids[bounds[number] + place]) << _U(20 * place)
-            slots[slot_of[number] + _VALUE] = value
+@native
+def _spells(spelled: Bytes, where: Any, data: Bytes, start: int, size: int) -> bool:
+    if I64(where & _LOW) != size:
+        return False
+    known = I64(where >> _HALF)
+    differ = eight_bytes(spelled, known + size - 8) ^ eight_bytes(data, start + size - 8)
+    for place in range(8, size - 8, 8):
+        differ |= eight_bytes(spelled, known + place) ^ eight_bytes(data, start + place)
+    return not differ
 
 
-@kernel
-def _gather(values: Words, ids: Places, bounds: Ints) -> tuple[Places, Ints]:
-    """Return the ids of all the words, and the places among them where a text ends."""
-    total, texts = _U(0), 0
-    for value in values:
-        total += value >> _U(60)
-        if not value >> _U(60):
-            total += _U(bounds[value + _U(1)] - bounds[value])
-            texts += value == 0
-    found, text_ends = np.empty(np.int64(total) + 3, np.uint32), np.empty(texts, np.int64)
-    total, texts = _U(0), 0
-    for value in values:
-        for place in range(3):
-            found[total + _U(place)] = value >> _U(20 * place) & _ID_MASK
-        total += value >> _U(60)
-        if not value >> _U(60):
-            for place in range(bounds[value], bounds[value + _U(1)]):
-                found[total] = ids[place]
-                total += _U(1)
-            if value == 0:
-                text_ends[texts] = total
-                texts += 1
-    return found[: np.int64(total)], text_ends
+@native
+def _copy(source: Bytes, start: int, size: int, target: Bytes, place: int) -> None:
+    """It may read and write up to 15 bytes more."""
+    done = 0
+    while done < size:
+        put_eight_bytes(target, place + done, eight_bytes(source, start + done))
+        put_eight_bytes(target, place + done + 8, eight_bytes(source, start + done + 8))
+        done += 16
+
+
+@native
+def _fill_in(slots: Words, new: Places, count: int, ids: Bytes, places: Ints) -> None:
+    for word in range(count):
+        slot, start = I64(new[word]), places[word]
+        size = places[word + 1] - start
+        if 0 < size <= _FITS and not slots[slot + _REST] & _LAST_BIT:
+            slots[slot + _SPELLING] = eight_bytes(ids, start)
+            slots[slot + _IDS] = _first_bytes(ids, start + 8, 7) | U64(size) << _LAST_BYTE
+        else:
+            slots[slot + _IDS] = _LAST_BIT | U64(size) << _HALF | U64(start)
+
+
+@native
+def _fill_gaps(
+    draft: Bytes, gaps: Places, slots: Words, known_ids: Bytes, ids: Bytes, ends: Ints
+) -> int:
+    """List where in `ids` each text ends, and then the last word; return how many that is."""
+    size = drafted = count = gap = ahead = 0
+    while True:
+        while ahead < gap + 32 and gaps[ahead + 1] != _NO_SLOT:
+            prefetch(slots, I64(gaps[ahead + 1]))
+            ahead += 2
+        place, slot = I64(gaps[gap]), I64(gaps[gap + 1])
+        _copy(draft, drafted, place - drafted, ids, size)
+        size, drafted, gap = size + place - drafted, place, gap + 2
+        ends[count] = size
+        if slot == _NO_SLOT:
+            return count + 1
+        last = slots[slot + _IDS]
+        if last & _LAST_BIT:
+            more = I64((last ^ _LAST_BIT) >> _HALF)
+            _copy(known_ids, I64(last & _LOW), more, ids, size)
+            count += slots[slot + _HEAD] == U64(END_BYTE)
+        else:
+            more = I64(last >> _LAST_BYTE)
+            put_eight_bytes(ids, size, slots[slot + _SPELLING])
+            put_eight_bytes(ids, size + 8, last)
+        size += more

@@ -7,16 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from tokenmill.core.arrays import code_points, offsets_of
+from tokenmill.core.arrays import Ids, code_points, offsets_of
 from tokenmill.tokenizer.base import Tokenizer
 from tokenmill.tokenizer.compiled import word_cutting
-from tokenmill.tokenizer.compiled.pair_merging import Merger
-from tokenmill.tokenizer.compiled.word_cache import WordCache, padded
+from tokenmill.tokenizer.compiled.pair_merging import merged
+from tokenmill.tokenizer.compiled.word_cache import WordCache
 from tokenmill.tokenizer.compiled.word_rules import WordRules
 from tokenmill.tokenizer.compiled.word_tables import word_tables
 from tokenmill.tokenizer.results import Encoded
-
-_END = bytes([word_cutting.END_BYTE])
 
 
 class WordEngine:
@@ -25,7 +23,6 @@ class WordEngine:
     def __init__(self, tokenizer: Tokenizer, rules: WordRules) -> None:
         self._tokenizer, self._rules = tokenizer, rules
         self._tables = tables = word_tables(tokenizer, rules)
-        self._merge = Merger(tables["merges"]) if "merges" in tables else None
         added = [text for text, token in tokenizer.added.items() if not token.special]
         added += [text.replace("▁", " ") for text in added if "▁" in text]
         self._added = re.compile("|".join(map(re.escape, added))) if added else None
@@ -33,25 +30,25 @@ class WordEngine:
         fixed = Encoded(
             tables.get("fixed_bytes", no_rows), tables.get("fixed_offsets", offsets_of([]))
         )
-        self._cache = WordCache(self._encode_words, fixed, tables.get("fixed_ids", no_rows))
+        dtype = np.uint16 if tokenizer.vocab_size <= 1 << 16 else np.uint32
+        fixed_ids: Ids = tables.get("fixed_ids", no_rows).astype(dtype)
+        self._cache = WordCache(self._encode_words, fixed, fixed_ids)
         # Workers that are forked later share the loaded kernels, but each needs its own cache.
-        self(["A first text."])
+        self(["A first text.", "long" * 200])
         self._cache.forget()
 
     def __call__(self, texts: Sequence[str], utf8: Sequence[bytes] | None = None) -> Encoded:
         if not texts:
             return Encoded.from_arrays([])
         rules, tables = self._rules, self._tables
-        joined = _END.join([*self._normalized(texts, utf8 or list(map(str.encode, texts))), b""])
-        if len(joined) >> 31:
-            raise ValueError("The kernels count places in 32 bits.")
-        data, ends = padded(joined), np.empty(len(joined), np.uint32)
+        data = word_cutting.padded(self._normalized(texts, utf8 or list(map(str.encode, texts))))
+        if len(data) >> 29:
+            raise ValueError("The places of ids are counted in 32 bits.")
         if rules.pattern:
-            word_cutting.classify(data, tables["kinds"], kinds := np.empty_like(data))
-            count = word_cutting.cut_by_pattern(data, kinds, len(joined), *rules.pattern, ends)
+            bounds = word_cutting.cut_by_pattern(data, tables["kinds"], rules.pattern)
         else:
-            count = word_cutting.cut_between(data, len(joined), tables["may_cut"], ends)
-        encoded = self._cache.encode(data, ends[:count])
+            bounds = word_cutting.cut_between(data, tables["may_cut"])
+        encoded = self._cache.encode(data, bounds)
         return encoded if rules.added_within_words else self._with_added_tokens(texts, encoded)
 
     def _normalized(self, texts: Sequence[str], utf8: Sequence[bytes]) -> Sequence[bytes]:
@@ -70,9 +67,9 @@ class WordEngine:
         return [data if data[:1] in bare else b" " + data for data in utf8]
 
     def _encode_words(self, words: Encoded) -> Encoded:
-        if self._merge is None:
+        if self._rules.model == "WordPiece":
             return self._tokenizer.encode_batch(_texts_of(words))
-        symbols, offsets = self._tables["byte_ids"][words.ids], words.offsets
+        symbols, offsets = self._tables["byte_ids"].take(words.ids), words.offsets
         if self._rules.model == "characters":
             # A character with no id of its own is spelled in bytes.
             is_first = words.ids & 0xC0 != 0x80
@@ -84,10 +81,10 @@ class WordEngine:
         # A few vocabularies lack some bytes, and their library passes over those.
         if (is_missing := symbols < 0).any():
             symbols, offsets = symbols[~is_missing], offsets_of(~is_missing)[offsets]
-        merged = self._merge(Encoded(symbols, offsets))
+        encoded = merged(Encoded(symbols, offsets), self._tables["pairs"])
         if self._added and self._rules.added_within_words:
-            return self._with_added_tokens(_texts_of(words), merged)
-        return merged
+            return self._with_added_tokens(_texts_of(words), encoded)
+        return encoded
 
     def _with_added_tokens(self, texts: Sequence[str], encoded: Encoded) -> Encoded:
         if self._added is None:

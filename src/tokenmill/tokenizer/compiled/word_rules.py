@@ -14,15 +14,17 @@ from tokenmill.tokenizer.sentencepiece_model import SentencePieceTokenizer
 from tokenmill.tokenizer.tiktoken_ranks import TiktokenTokenizer
 from tokenmill.tokenizer.tokenizer_json import steps_of
 
-MOST_IDS = 1 << 20
+MOST_IDS = (1 << 20) - 1
 
 
 class SplitPattern(NamedTuple):
-    """The arguments of `cut_by_pattern`."""
-
     is_gpt2: bool
+    """Or else it is like Llama 3's."""
     digits: int
+    """A number is cut after so many. With GPT-2, 0 leaves it whole, and 1 stands for digits that
+    were set apart beforehand."""
     keeps_last_spaces: bool = False
+    """Without this, Llama 3's cuts whitespace after its last line break even at a text's end."""
 
 
 _PATTERNS = {

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill.core.arrays import code_points, offsets_of
+from tokenmill.storage.caching import cached
 from tokenmill.tokenizer.base import Tokenizer
-from tokenmill.tokenizer.caching import cached
 from tokenmill.tokenizer.compiled import word_cutting
-from tokenmill.tokenizer.compiled.pair_merging import Merger
+from tokenmill.tokenizer.compiled.pair_merging import merged, pair_table
 from tokenmill.tokenizer.compiled.word_rules import WordRules
 from tokenmill.tokenizer.huggingface import HuggingFaceTokenizer
 from tokenmill.tokenizer.results import Encoded
@@ -28,10 +28,10 @@ CODE_POINTS = 0x110000
 def word_tables(tokenizer: Tokenizer, rules: WordRules) -> Tables:
     """Return those of these that the model needs, or raise ValueError if it is unusual after all.
 
-    - `merges`: the rows that `Merger` takes
+    - `pairs`: the `pair_table`
     - `byte_ids`, `character_ids`: the symbols that merging starts from; -1 if there is none
     - `fixed_bytes`, `fixed_offsets`, `fixed_ids`: words that are a token that merging never reaches
-    - `kinds` for `classify`, or `may_cut` for `cut_between`
+    - `kinds` for `cut_by_pattern`, or `may_cut` for `cut_between`
     """
     if rules.model == "WordPiece":
         return {"may_cut": _between_bert_words()}
@@ -55,14 +55,15 @@ def _from_bytes(tokenizer: Tokenizer, rules: WordRules) -> Tables:
         ids = {spelled[n]: n for text, n in vocabulary.items() if text not in tokenizer.added}
         merges, takes_whole = _listed_merges(tokenizer), tokenizer.spec.model.ignore_merges
         byte_ids = [vocabulary.get(byte_level_spelling(bytes([byte])), -1) for byte in range(256)]
-    tables = {"merges": merges, "byte_ids": np.array(byte_ids), "kinds": _kinds(tokenizer, rules)}
+    tables: Tables = {"pairs": pair_table(merges), "byte_ids": np.array(byte_ids, np.int32)}
+    tables["kinds"] = _kinds(tokenizer, rules)
     if takes_whole:
         tokens = [token for token in ids if len(token) > 1]
         words = _rows_of(tokens)
-        merged = Merger(merges)(Encoded(tables["byte_ids"][words.ids], words.offsets))
-        unreached = [tokens[row] for row in np.flatnonzero(np.diff(merged.offsets) > 1)]
+        reached = merged(Encoded(tables["byte_ids"][words.ids], words.offsets), tables["pairs"])
+        unreached = [tokens[row] for row in np.flatnonzero(np.diff(reached.offsets) > 1)]
         fixed = _rows_of(unreached)
-        tables |= {"fixed_bytes": fixed.ids, "fixed_offsets": fixed.offsets}
+        tables["fixed_bytes"], tables["fixed_offsets"] = fixed.ids, fixed.offsets
         tables["fixed_ids"] = np.array([ids[token] for token in unreached], np.uint32)
     return tables
 
@@ -94,8 +95,8 @@ def _from_characters(tokenizer: Tokenizer, rules: WordRules) -> Tables:
     may_cut = np.ones((256, 256), np.uint8)
     may_cut[joined[:-1], joined[1:]] = may_cut[:, 0x80:0xC0] = 0
     may_cut[:, ord(" ")] |= rules.cuts_at_spaces
-    tables = {"merges": merges, "byte_ids": byte_ids.astype(int), "character_ids": character_ids}
-    return tables | {"may_cut": _with_text_ends(may_cut)}
+    tables: Tables = {"pairs": pair_table(merges), "byte_ids": byte_ids.astype(np.int32)}
+    return tables | {"character_ids": character_ids, "may_cut": _with_text_ends(may_cut)}
 
 
 def _between_bert_words() -> NDArray[np.uint8]:

@@ -1,8 +1,7 @@
-"""Keep on disk what is slow to work out from a tokenizer's files, and is the same every time.
+"""Keep on disk what is slow to work out, and is the same every time.
 
-An entry's name covers everything that it was made from, this package's code included, so it
-cannot be stale. It ends with a checksum of its name and content, so a damaged or misplaced one
-is made again.
+An entry's name covers everything that it was made from, the code included, so it cannot be stale.
+It ends with a checksum of its name and content, so a damaged or misplaced one is made again.
 """
 
 import os
@@ -21,10 +20,13 @@ CHECKSUM_BYTES = 16
 MOST_BYTES = 256 << 20
 
 
-def cached(key: object, make: Callable[[], bytes]) -> bytes:
-    """Return what `make` gave for an equal key before, or call it. Keys compare by `repr`."""
-    name = xxhash.xxh3_128_hexdigest(repr((key, _code_digest())).encode())
-    path = cache_folder() / "prepared" / name
+def cached(key: object, make: Callable[[], bytes], folder: Path | None = None) -> bytes:
+    """Return what `make` gave for an equal key before, or call it. Keys compare by `repr`.
+
+    The key of a tokenizer's entry is its `cache_key`, which has a `source_digest`.
+    """
+    name = xxhash.xxh3_128_hexdigest(repr(key).encode())
+    path = (folder or cache_folder() / "prepared") / name
     with suppress(OSError):
         stored = path.read_bytes()
         data = stored[:-CHECKSUM_BYTES]
@@ -36,9 +38,9 @@ def cached(key: object, make: Callable[[], bytes]) -> bytes:
     # A cache that is read-only or full costs only time.
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
-            Path(folder, name).write_bytes(data + _checksum(name, data))
-            os.replace(Path(folder, name), path)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as partial:
+            Path(partial, name).write_bytes(data + _checksum(name, data))
+            os.replace(Path(partial, name), path)
         _trim(path.parent)
     return data
 
@@ -56,6 +58,6 @@ def _trim(folder: Path) -> None:
 
 
 @cache
-def _code_digest() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
+def source_digest(package: Path) -> str:
+    sources = sorted(package.rglob("*.py"))
     return xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in sources))
