@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from tokenmill.api.datasets import Dataset
 from tokenmill.build.copying import open_one_of_several, open_source
 from tokenmill.checks import diffing
-from tokenmill.checks.difference import Difference
+from tokenmill.checks.diffing import Difference
 from tokenmill.core.errors import UsageError
 from tokenmill.core.manifest import MANIFEST
 from tokenmill.core.reporting import Reporter

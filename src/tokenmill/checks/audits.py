@@ -1,11 +1,14 @@
 """Two audits of the text: test items in it, and near copies of one split's documents in another."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
+
 from tokenmill.checks.checked_dataset import CheckedDataset
-from tokenmill.checks.findings import MAX_EXAMPLES, Finding, finding
+from tokenmill.checks.findings import MAX_EXAMPLES, Cases, Finding, finding
 from tokenmill.checks.suspects import HeldOutRuns
 from tokenmill.core.columns import keep_rows, to_numpy
 from tokenmill.core.wording import counted
@@ -74,19 +77,18 @@ class _Audit:
         place.reporter.stage("Looking for test items", len(tasks), "steps")
         keys = on_shards.keys_of(step, tasks, self._spellers, place)
         decision, tables = on_shards.decide(step, keys, place)
-        count, first = 0, list[dict[str, Any]]()
+        found = Cases()
         for table in tables:
-            count += len(table)
-            first += table[: MAX_EXAMPLES - len(first)].to_pylist()
+            found.add(len(table), _first_rows(table, "file", "line", "detail"))
         said = " ".join(remark.worded(1) for remark in decision.remarks)
-        if not count:
+        if not found.count:
             return [finding("not-contaminated", said, 0)]
-        examples = [self._index(row["file"], row["line"]) for row in first]
+        examples = [self._index(file, line) for file, line, _ in found.first]
         message = (
-            f"{counted(count, 'document')} with words of a test item. {said} "
-            f"{examples[0]} has {first[0]['detail']}."
+            f"{counted(found.count, 'document')} with words of a test item. {said} "
+            f"{examples[0]} has {found.first[0][-1]}."
         )
-        return [finding("contaminated", message, count, examples)]
+        return [finding("contaminated", message, found.count, examples)]
 
     def near_duplicates(self, is_thorough: bool) -> list[Finding]:
         tasks = [task for task in self._tasks if not task.stretch.shard.is_cut_evenly]
@@ -99,16 +101,14 @@ class _Audit:
         keys = on_shards.keys_of(step, held_out, self._spellers, place)
         wanted = None if is_thorough else self._suspects(held_out)
         keys += on_shards.keys_of(step, tasks[len(held_out) :], self._spellers, place, wanted)
-        counts, firsts = dict[int, int](), dict[int, list[dict[str, Any]]]()
+        by_file = defaultdict[int, Cases](Cases)
         for table in on_shards.decide(step, keys, place)[1]:
             file = int(to_numpy(table["file"])[0])
             # Exact copies have a finding of their own.
             table = keep_rows(table, to_numpy(table["piece"]) != to_numpy(table["survivor_piece"]))
-            counts[file] = counts.get(file, 0) + len(table)
-            firsts[file] = (firsts.get(file, []) + table[:MAX_EXAMPLES].to_pylist())[:MAX_EXAMPLES]
-        return [
-            self._near_copies(file, count, firsts[file]) for file, count in counts.items() if count
-        ]
+            first = _first_rows(table, "line", "survivor_file", "survivor_line", "detail")
+            by_file[file].add(len(table), first)
+        return [self._near_copies(file, found) for file, found in by_file.items() if found.count]
 
     def _suspects(self, held_out: Sequence[ShardTask]) -> HeldOutRuns | None:
         sizes = [(name, self._datasets[owner].dataset[name].tokens) for owner, name in self._splits]
@@ -120,20 +120,25 @@ class _Audit:
         ids = (batch.documents.ids for task in held_out for batch in task.stretch.batches())
         return HeldOutRuns.of(ids, tokens)
 
-    def _near_copies(self, file: int, count: int, first: list[dict[str, Any]]) -> Finding:
-        (owner, split), other = self._splits[file], self._splits[first[0]["survivor_file"]][0]
-        examples = [self._index(file, row["line"]) for row in first]
-        original = self._index(first[0]["survivor_file"], first[0]["survivor_line"])
+    def _near_copies(self, file: int, copies: Cases) -> Finding:
+        _, other_file, other_line, similarity = copies.first[0]
+        (owner, split), other = self._splits[file], self._splits[other_file][0]
+        examples = [self._index(file, line) for line, *_ in copies.first]
+        original = self._index(other_file, other_line)
         original += f" of {self._datasets[other].name}" * (other != owner)
         message = (
-            f"{count:,} of the documents in {split}: nearly the same as one in another split. "
-            f"{examples[0]} and {original} have {first[0]['detail']}."
+            f"{copies.count:,} of the documents in {split}: nearly the same as one in another "
+            f"split. {examples[0]} and {original} have {similarity}."
         )
-        found = finding("near-split-overlap", message, count, examples)
+        found = finding("near-split-overlap", message, copies.count, examples)
         return replace(found, dataset=self._datasets[owner].name)
 
     def _index(self, file: int, line: int) -> str:
         return f"{self._splits[file][1]}:{line}"
+
+
+def _first_rows(table: pa.Table, *names: str) -> Iterator[tuple[Any, ...]]:
+    return zip(*(table[name][:MAX_EXAMPLES].to_pylist() for name in names), strict=True)
 
 
 _NO_TOKENIZER = finding(

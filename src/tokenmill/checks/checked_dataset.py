@@ -11,9 +11,8 @@ import pyarrow as pa
 
 from tokenmill.checks import files
 from tokenmill.checks import foreign_shards as foreign
-from tokenmill.checks.copies import Group
+from tokenmill.checks.copies import Group, KeyMaker
 from tokenmill.checks.expectations import Expected, Sampled, expect, sample_documents
-from tokenmill.checks.files import unreadable
 from tokenmill.checks.findings import Finding, Tally, finding
 from tokenmill.checks.fine_tuning import (
     TurnIds,
@@ -22,9 +21,7 @@ from tokenmill.checks.fine_tuning import (
     fine_tuning_findings,
     is_labelled_text,
 )
-from tokenmill.checks.foreign_shards import check_labels, check_zeros
 from tokenmill.checks.garbled_text import TextChecks, text_findings
-from tokenmill.checks.keys import KeyMaker
 from tokenmill.checks.repetition import check_repetition, repetition_findings
 from tokenmill.checks.tokens import Content, check_frame, check_ids, token_findings
 from tokenmill.checks.wrong_tokenizer import wrong_tokenizer
@@ -71,7 +68,7 @@ class TokenChecks:
                 if not batch.skipped:
                     keys += self.key_maker.keys(stretch, batch, content, group)
         except (DataError, OSError) as error:
-            result.findings.append(unreadable(error))
+            result.findings.append(files.unreadable(error))
         if keys:
             result.keys = write_blocks(keys_path, [pa.concat_tables(keys).combine_chunks()])
         return result
@@ -80,9 +77,9 @@ class TokenChecks:
         documents, expected = batch.documents, self.expected
         content = check_frame(batch, expected, tally, is_rest=self.straddles and batch.first == 0)
         check_ids(documents, content, expected, tally)
-        check_labels(documents, tally)
+        foreign.check_labels(documents, tally)
         if self.seeks_zeros:
-            check_zeros(documents, tally)
+            foreign.check_zeros(documents, tally)
         tally.sums["tokens"] += len(documents.ids)
         # The other checks judge a very long document by its first portion.
         if not batch.skipped:

@@ -7,11 +7,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeAlias, Unpack, get_args
 
-import numpy as np
-
 from tokenmill.checks.checked_dataset import CheckedDataset
 from tokenmill.checks.codes import CODES, Severity
-from tokenmill.checks.copies import copy_findings
+from tokenmill.checks.copies import copy_findings, key_width
 from tokenmill.checks.files import cannot_open, unreadable
 from tokenmill.checks.findings import Finding, Report, finding
 from tokenmill.core.errors import DataError, UsageError
@@ -98,9 +96,7 @@ def _run(
     # Training splits come first, so that it is the held-out copy that an example names.
     splits = [(checked, name) for checked in datasets for name in checked.dataset]
     splits.sort(key=lambda split: split[1] != "train")
-    width = max(
-        (min(4, np.dtype(checked.dataset.dtype).itemsize) for checked in datasets), default=2
-    )
+    width = key_width(checked.dataset for checked in datasets)
     tokens = sum(checked.dataset[name].tokens for checked, name in splits)
     with (
         tempfile.TemporaryDirectory(prefix="tokenmill-check-") as folder,

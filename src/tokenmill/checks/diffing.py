@@ -6,19 +6,22 @@ one bucket whatever the number of documents.
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 
-from tokenmill.checks.difference import Difference, DiffExample, changed_settings
+from tokenmill.checks.copies import key_width
+from tokenmill.checks.findings import Cases
+from tokenmill.checks.tokens import equal_at
 from tokenmill.core.arrays import Ints, mix
 from tokenmill.core.columns import to_arrow, to_numpy, to_strings
 from tokenmill.core.manifest import CountRecord
 from tokenmill.core.reporting import Reporter
+from tokenmill.dataset.document import Source
 from tokenmill.dataset.stored import StoredDataset
 from tokenmill.dataset.writing import NameTally
 from tokenmill.dedup.equal_keys import key_buckets, keys_of_spans
@@ -27,12 +30,52 @@ from tokenmill.parallel import partition
 from tokenmill.parallel.blocks import Block, TableSource, grouped, read_all, write_blocks
 from tokenmill.query.categories import UNKNOWN
 from tokenmill.query.token_pass import Speller, Stretch, executor_for, stretches
+from tokenmill.recipe.on_datasets import MixOptions
+from tokenmill.recipe.settings import DEFAULTS
 from tokenmill.storage import join, shown
 
 Basis: TypeAlias = Literal["tokens", "tokens and masks", "text"]
 # A document's place is its split's number, shifted by this, plus its index.
 _SPLIT_SHIFT = 48
 _EXAMPLE_CHARS = 200
+
+
+@dataclass(frozen=True)
+class DiffExample:
+    """A removed document of the first dataset, or an added or moved one of the second."""
+
+    split: str
+    index: int
+    tokens: int
+    source: Source | None
+    excerpt: str
+
+
+@dataclass(frozen=True)
+class Difference:
+    """What changed from one dataset to another. Each list of two is the old and the new value."""
+
+    paths: list[str]
+    added: int
+    removed: int
+    unchanged: int
+    """The documents that both have. One that the first has thrice and the second twice counts as
+    two unchanged and one removed."""
+    moved: int
+    """How many of the unchanged are in another split."""
+    settings: dict[str, list[Any]]
+    """Those that differ, the tokenizer among them."""
+    splits: dict[str, dict[str, list[int]]]
+    """The `documents` and `tokens` of each."""
+    categories: dict[str, dict[str, list[int]]]
+    examples: dict[str, list[DiffExample]]
+    """The first few that were "removed", "added" and "moved"."""
+    compared_by: str
+    """By "tokens", "tokens and masks", or with different tokenizers by "text"."""
+    notes: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
 
 
 @dataclass(frozen=True)
@@ -54,12 +97,8 @@ class _DocumentKeys:
             digests = (xxhash.xxh3_128_digest(data[span].strip()) for span in spans)
             keys = np.frombuffer(b"".join(digests), np.int64).reshape(-1, 2)
         else:
-            if self.bos is not None and len(batch.ids):
-                starts = starts + (
-                    (stops > starts) & (batch.ids.take(starts, mode="clip") == self.bos)
-                )
-            if self.eos is not None and len(batch.ids):
-                stops = stops - ((stops > starts) & (batch.ids[stops - 1] == self.eos))
+            starts = starts + equal_at(batch.ids, starts, self.bos, starts < stops)
+            stops = stops - equal_at(batch.ids, stops - 1, self.eos, starts < stops)
             keys = keys_of_spans(batch.ids, starts, stops, self.width)
         if self.basis == "tokens and masks":
             mask = np.ones(len(batch.ids), np.bool_) if batch.mask is None else batch.mask
@@ -79,13 +118,6 @@ class _KeyTask(NamedTuple):
     category: str | None
 
 
-class _Changes(NamedTuple):
-    """How many documents, and the places of the first few."""
-
-    documents: int
-    places: list[int]
-
-
 def diff(
     names: Sequence[str],
     datasets: Sequence[StoredDataset],
@@ -97,11 +129,10 @@ def diff(
     """See `tokenmill.diff`."""
     splits = list(dict.fromkeys(name for dataset in datasets for name in dataset))
     basis, notes = _basis(names, datasets)
-    width = max(min(4, np.dtype(dataset.dtype).itemsize) for dataset in datasets)
-    makers = [_maker(dataset, basis, width) for dataset in datasets]
+    makers = [_maker(dataset, basis, key_width(datasets)) for dataset in datasets]
     tokens = sum(dataset.manifest.tokens for dataset in datasets)
     categories, blocks = [NameTally(), NameTally()], []
-    whole = {kind: _Changes(0, []) for kind in ("removed", "added", "moved")}
+    whole = {kind: Cases() for kind in ("removed", "added", "moved")}
     with (
         tempfile.TemporaryDirectory(prefix="tokenmill-diff-") as folder,
         executor_for(tokens, workers) as executor,
@@ -114,11 +145,8 @@ def diff(
             reporter.advance(sum(count.tokens for count in tally.counts.values()))
         buckets = key_buckets(executor, blocks, join(folder, "buckets"))
         for found in executor.map(partial(_compare, len(splits), limit), buckets):
-            for kind, (count, places) in found.items():
-                before = whole[kind]
-                whole[kind] = _Changes(
-                    before.documents + count, sorted(before.places + places)[:limit]
-                )
+            for kind, cases in found.items():
+                whole[kind].add(cases.count, cases.first, limit)
 
     def example(place: int) -> DiffExample:
         side, split = divmod(place >> _SPLIT_SHIFT, len(splits))
@@ -134,14 +162,14 @@ def diff(
     ]
     return Difference(
         paths=list(map(shown, names)),
-        added=whole["added"].documents,
-        removed=whole["removed"].documents,
-        unchanged=datasets[0].manifest.documents - whole["removed"].documents,
-        moved=whole["moved"].documents,
-        settings=changed_settings(*datasets, same_tokenizer=basis != "text"),
+        added=whole["added"].count,
+        removed=whole["removed"].count,
+        unchanged=datasets[0].manifest.documents - whole["removed"].count,
+        moved=whole["moved"].count,
+        settings=_changed_settings(*datasets, same_tokenizer=basis != "text"),
         splits=_side_by_side(sizes),
         categories=_side_by_side([tally.largest() for tally in categories]),
-        examples={kind: list(map(example, found.places)) for kind, found in whole.items()},
+        examples={kind: list(map(example, found.first)) for kind, found in whole.items()},
         compared_by=basis,
         notes=notes,
     )
@@ -204,7 +232,7 @@ def _write_keys(makers: Sequence[_DocumentKeys], task: _KeyTask) -> tuple[int, B
     return task.side, block, tally
 
 
-def _compare(splits: int, limit: int, bucket: Sequence[TableSource]) -> dict[str, _Changes]:
+def _compare(splits: int, limit: int, bucket: Sequence[TableSource]) -> dict[str, Cases]:
     """Match equal documents within their split first. Those that remain have moved, or changed."""
     high, low, place, count = _counted(bucket)
     is_new = (np.diff(high, prepend=~high[:1]) != 0) | (np.diff(low, prepend=low[:1]) != 0)
@@ -221,7 +249,7 @@ def _compare(splits: int, limit: int, bucket: Sequence[TableSource]) -> dict[str
         "moved": (moved, in_second),
     }
     return {
-        kind: _Changes(int(each.sum()), np.sort(place[here & (each[key] > 0)])[:limit].tolist())
+        kind: Cases(int(each.sum()), np.sort(place[here & (each[key] > 0)])[:limit].tolist())
         for kind, (each, here) in kinds.items()
     }
 
@@ -246,6 +274,41 @@ def _counted(bucket: Sequence[TableSource]) -> Sequence[Ints]:
         counts = np.diff(np.cumsum(rows[3])[lasts], prepend=0)
         rows = np.vstack([rows[:3, lasts], counts])
     return list(rows)
+
+
+def _changed_settings(
+    first: StoredDataset, second: StoredDataset, *, same_tokenizer: bool
+) -> dict[str, list[Any]]:
+    """What only one of them records, as another tool's shards do not, is no known change."""
+    a, b = _settings_of(first), _settings_of(second)
+    found = {name: [a[name], b[name]] for name in a if name in b and a[name] != b[name]}
+    if same_tokenizer:
+        return found
+    names = [str(each.tokenizer and each.tokenizer.name) for each in (first, second)]
+    if names[0] == names[1]:
+        names = [f"{names[0]} (the copy in {each.path})" for each in (first, second)]
+    return {"tokenizer": names} | found
+
+
+def _settings_of(dataset: StoredDataset) -> dict[str, Any]:
+    manifest, record = dataset.manifest, dataset.manifest.tokenizer
+    found: dict[str, Any] = dict(manifest.settings)
+    if "dedup" in found:
+        # An option that is newer than the dataset was at its default.
+        found = DEFAULTS.affecting_output() | found
+        # Files count through their content, so the recipe has their names and the steps a digest.
+        found |= {n: manifest.recipe.get(n) for n in ("block_urls", "steps", "decontaminate")}
+        found |= {f"content of {step.name}": step.digest for step in manifest.steps}
+    found |= {"kind": manifest.kind, "format": manifest.format, "dtype": manifest.dtype}
+    if manifest.kind == "text" and dataset.holds_tokens:
+        found |= {"bos": record.bos_added, "eos": record.eos_added}
+    if manifest.template:
+        found["template"] = "+".join(d[:8] for d in manifest.template["sha256"].values())
+    if manifest.is_mixture:
+        asked = manifest.reworked[0].recipe
+        found |= {n: asked.get(n, d) for n, d in vars(MixOptions()).items()}
+        found["shares"] = {source.name: source.share for source in manifest.sources}
+    return found
 
 
 def _side_by_side(sides: Sequence[dict[str, CountRecord]]) -> dict[str, dict[str, list[int]]]:

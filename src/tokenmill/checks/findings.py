@@ -1,7 +1,7 @@
 """What `check` returns, and the tally in which tasks collect it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -63,6 +63,18 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         return {"ok": self.ok} | asdict(self)
+
+
+@dataclass
+class Cases:
+    """How many of something tasks have found, in any order, and the lowest few."""
+
+    count: int = 0
+    first: list[Any] = field(default_factory=list)
+
+    def add(self, count: int, first: Iterable[Any], limit: int = MAX_EXAMPLES) -> None:
+        self.count += count
+        self.first = sorted([*self.first, *first])[:limit]
 
 
 @dataclass

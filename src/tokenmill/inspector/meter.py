@@ -32,17 +32,16 @@ class Meter:
             expected_bytes=min(expected_bytes, 1e12),
         )
 
-    def count(self, texts: Sequence[str]) -> Counts:
-        encoded = self.encode(texts)
+    def count(self, texts: Sequence[str], *, as_one: bool = False) -> Counts:
+        """`as_one` encodes the texts as one, with spaces between them."""
+        encoded = self._encoder.encode([" ".join(texts)] if as_one else texts)
         self.frequencies += np.bincount(encoded.ids, minlength=len(self.frequencies))
-        unknown = int(is_unknown(self.tokenizer, encoded.ids).sum())
-        lost = self.lost_characters(texts, encoded) if unknown else 0
+        lost, unknown = 0, int(is_unknown(self.tokenizer, encoded.ids).sum())
+        if unknown:
+            lost = self._lost_characters(texts, self._encoder.encode(texts) if as_one else encoded)
         return Counts(tokens=len(encoded.ids), unknown_tokens=unknown, lost_characters=lost)
 
-    def encode(self, texts: Sequence[str]) -> Encoded:
-        return self._encoder.encode(texts)
-
-    def lost_characters(self, texts: Sequence[str], encoded: Encoded) -> int:
+    def _lost_characters(self, texts: Sequence[str], encoded: Encoded) -> int:
         """Only the slow reference knows places, so it sees only the texts with a loss."""
         rows = np.flatnonzero(row_sums(is_unknown(self.tokenizer, encoded.ids), encoded.offsets))
         counts = (count_tokens(self.tokenizer, self.align(texts[row])) for row in rows.tolist())

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,6 @@ from tokenmill.inspector.text_language import codes_for, language_name
 from tokenmill.recipe.settings import Settings
 from tokenmill.steps.spelling_options import speller
 from tokenmill.tokenizer import Tokenizer
-from tokenmill.tokenizer.spans import is_unknown
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +49,7 @@ def compare_on_parallel(
 
     def count(lines: list[str], sizes: Counts, name: str, tokenizer: Tokenizer) -> Counts:
         # One text, as in the published totals: line by line, a premium moves by up to 1.3%.
-        meter = meters[name]
-        ids = meter.encode([" ".join(lines)]).ids
-        unknown = int(is_unknown(tokenizer, ids).sum())
-        lost = meter.lost_characters(lines, meter.encode(lines)) if unknown else 0
-        return replace(sizes, tokens=len(ids), unknown_tokens=unknown, lost_characters=lost)
+        return sizes + meters[name].count(lines, as_one=True)
 
     reporter.stage("Encoding", size, "bytes")
     counts, spell = {}, speller(settings.values())

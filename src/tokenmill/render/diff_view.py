@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 
-from tokenmill.checks.difference import Difference, DiffExample
+from tokenmill.checks.diffing import Difference, DiffExample
 from tokenmill.render.terminal import aligned, one_line
 
 MOST_CATEGORIES = 12
