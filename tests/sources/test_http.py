@@ -97,6 +97,15 @@ def test_a_failure_gives_its_true_cause(server, statuses, cause):
     assert "secret" not in str(caught.value)
 
 
+def test_remove_does_not_record_the_key_of_a_url(server, tmp_path):
+    words = "one two three four five six seven eight nine ten eleven twelve thirteen"
+    write_jsonl(tmp_path / "site/items.jsonl", [words])
+    data = tokenmill.pack(texts=["One.", words], output=tmp_path / "all", tokenizer="bytes")
+    url = f"{server.url}/items.jsonl?key=secret"
+    assert len(tokenmill.remove(data, tmp_path / "out", decontaminate=url)["train"]) == 1
+    assert "secret" not in (tmp_path / "out/manifest.json").read_text()
+
+
 @pytest.mark.parametrize("manner", ["ranges", "no ranges"])
 def test_folders_and_globs_on_a_server_that_lists_files(server, tmp_path, manner):
     server.manner = manner

@@ -4,8 +4,6 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from tokenmill.build.accounting import funnel_of, total
 from tokenmill.build.changes import source_settings
 from tokenmill.build.job import Job
@@ -14,13 +12,17 @@ from tokenmill.core.manifest import EngineRecord, InputRecord, Manifest, SourceR
 from tokenmill.core.version import installed_version
 from tokenmill.corpus.finding import Corpus
 from tokenmill.recipe.command_line import record_of
-from tokenmill.recipe.request import ADDED_TO, SOURCE_OPTIONS, TEXT_FORMATS, Request, SourceRequest
-from tokenmill.recipe.settings import DEFAULTS, OPTIONS, Settings
+from tokenmill.recipe.request import (
+    ADDED_TO,
+    SOURCE_OPTIONS,
+    TEXT_FORMATS,
+    Request,
+    SourceRequest,
+    as_recorded,
+)
+from tokenmill.recipe.settings import DEFAULTS, Settings
 from tokenmill.sources.digests import combine
 from tokenmill.storage import shown
-
-# They leave no trace in a dataset, whose bytes are the same however it was run.
-_NOT_IN_RECIPE = ("rebuild", "workers", "ray")
 
 
 def manifest_of(request: Request, job: Job, corpus: Corpus, parts: Sequence[Part]) -> Manifest:
@@ -134,20 +136,6 @@ def _inputs(source: SourceRequest) -> dict[str, list[str]]:
 
 
 def _asked(settings: Settings, inherited: Settings) -> dict[str, Any]:
-    before, found = inherited.values(), {}
-    for name, value in settings.values().items():
-        if value == before[name] or name in _NOT_IN_RECIPE:
-            continue
-        if name in ADDED_TO:
-            value = value[len(before[name]) :]
-        if OPTIONS[name].is_path:
-            value = list(map(_named, value)) if isinstance(value, tuple) else _named(value)
-        found[name] = value
-    plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(found))
-    return plain
-
-
-def _named(value: object) -> str:
-    if isinstance(value, str):
-        return shown(value)
-    return str(getattr(value, "name", None) or getattr(value, "__name__", type(value).__name__))
+    before = inherited.values()
+    own = {name: value for name, value in settings.values().items() if value != before[name]}
+    return as_recorded(own | {n: own[n][len(before[n]) :] for n in ADDED_TO if n in own})

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from tokenmill.cli.options import dataset_options, json_option, setting_options
+from tokenmill.cli.options import dataset_options, json_option, setting_options, take_opening
 from tokenmill.render.findings_view import print_report
 from tokenmill.render.progress import Progress
 from tokenmill.render.terminal import print_json
@@ -22,7 +22,7 @@ from tokenmill.render.terminal import print_json
     default=None,
     help="Search thoroughly for near copies across splits, or not at all.",
 )
-@dataset_options
+@dataset_options()
 @json_option
 def command(paths: tuple[str, ...], strict: bool, as_json: bool, **options: Any) -> int:
     """Find faults before a training run does.
@@ -33,14 +33,12 @@ def command(paths: tuple[str, ...], strict: bool, as_json: bool, **options: Any)
     from tokenmill.checks import check
     from tokenmill.storage import shown
 
-    own = {
-        n: options.pop(n) for n in ("decontaminate", "decontaminate_words", "near_dedup", "workers")
-    }
+    opening = take_opening(options)
     with Progress() as progress:
-        report = check(*paths, reporter=progress, **own, **options)
+        report = check(*paths, reporter=progress, **opening, **options)
     if as_json:
         print_json(report.to_json())
     else:
         names = {*map(shown, paths), *(found.dataset for found in report.findings)}
-        print_report(report, options, names_datasets=len(names - {""}) > 1)
+        print_report(report, opening, names_datasets=len(names - {""}) > 1)
     return int(report.fails(strict=strict))

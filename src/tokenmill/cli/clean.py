@@ -25,5 +25,4 @@ def command(
     The folder is an input to pack, and info and show open it. The same command again resumes an
     interrupted run, and does nothing after a finished one.
     """
-    options["inputs"] = options["inputs"] or None
     run_or_preview(make_text_request(options, config), preview, limit, as_json)

@@ -7,6 +7,7 @@ from tokenmill.cli.options import (
     GroupedCommand,
     Size,
     json_option,
+    list_argument,
     setting_options,
     threshold_option,
     tokenizers_option,
@@ -20,7 +21,7 @@ _SETTINGS = [*InputOptions.options(), *SPELLING, "allow_special", "engine"]
 
 
 @click.command("compare", cls=GroupedCommand, params=setting_options(_SETTINGS, but=["id_field"]))
-@click.argument("inputs", nargs=-1, metavar="[INPUT]...")
+@list_argument("inputs", "[INPUT]...")
 @tokenizers_option
 @click.option(
     "--sample", type=Size(), help="Measure about so many bytes, drawn at random.  [default: 10M]"
@@ -39,7 +40,7 @@ _SETTINGS = [*InputOptions.options(), *SPELLING, "allow_special", "engine"]
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Write the result as CSV.")
 def command(
-    inputs: tuple[str, ...],
+    inputs: tuple[str, ...] | None,
     tokenizers: tuple[str, ...],
     whole: bool,
     as_json: bool,
@@ -61,7 +62,7 @@ def command(
     if whole:
         given["sample"] = None
     with Progress() as progress:
-        comparison = compare(inputs or None, tokenizers, reporter=progress, **given)
+        comparison = compare(inputs, tokenizers, reporter=progress, **given)
     if as_json:
         print_json(comparison.to_json())
     elif as_csv:

@@ -2,7 +2,7 @@ from typing import Any, get_args
 
 import click
 
-from tokenmill.cli.options import json_option, opening_options, setting_options
+from tokenmill.cli.options import dataset_options, json_option, setting_options
 from tokenmill.recipe.groups import FormatName
 from tokenmill.render.progress import Progress
 from tokenmill.render.terminal import print_json, print_rows
@@ -16,9 +16,9 @@ from tokenmill.render.terminal import print_json, print_rows
 @click.option(
     "--format", required=True, type=click.Choice(get_args(FormatName)), help="The layout to write."
 )
-@opening_options("--source-format")
+@dataset_options("--source-format")
 @json_option
-def command(path: str, output: str, rebuild: bool | None, as_json: bool, **options: Any) -> None:
+def command(path: str, output: str, as_json: bool, **options: Any) -> None:
     """Write the same tokens in another trainer's layout.
 
     PATH is a dataset, or another tool's shards: a file, a prefix, a folder, a glob or a mix
@@ -29,7 +29,7 @@ def command(path: str, output: str, rebuild: bool | None, as_json: bool, **optio
     from tokenmill.storage import shown
 
     with Progress() as progress:
-        dataset = convert(path, output, rebuild=bool(rebuild), reporter=progress, **options)
+        dataset = convert(path, output, reporter=progress, **options)
     if as_json:
         print_json(dataset.info())
     else:

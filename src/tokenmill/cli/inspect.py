@@ -11,6 +11,7 @@ from tokenmill.cli.options import (
     setting_options,
     threshold_option,
     tokenizers_option,
+    translator_options,
 )
 from tokenmill.core.errors import UsageError
 from tokenmill.render.progress import Progress
@@ -40,10 +41,7 @@ from tokenmill.render.terminal import print_json
 @click.option("--language", metavar="NAME", help="The text's language. Detected by default.")
 @click.option("--english", metavar="TEXT", help="The same text in English, for the premium.")
 @click.option("--translate", is_flag=True, help="Send the text to a model to get that English.")
-@click.option(
-    "--translate-endpoint", metavar="URL", help="An OpenAI-compatible API. By default OpenRouter."
-)
-@click.option("--translate-model", metavar="NAME", help="The model that translates.")
+@translator_options
 @json_option
 def command(
     text: str | None,

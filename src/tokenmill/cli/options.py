@@ -2,19 +2,28 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import click
 
 from tokenmill.recipe.groups import FormatName
+from tokenmill.recipe.keywords import OpeningKeywords
 from tokenmill.recipe.option import OptionGroup, flag, size_in
-from tokenmill.recipe.settings import GROUP_OF, OPTIONS, TYPES
+from tokenmill.recipe.settings import GROUP_OF, OPTIONS
 from tokenmill.render.terminal import say
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_TOKENIZER_HELP = "A name such as gpt2 or bytes, a Hub id, a folder or a file."
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Write the result as JSON.")
+config_option = click.option(
+    "--config", metavar="FILE", help="A TOML recipe; options here override it."
+)
+split_option = click.option("--split", metavar="NAME", help="The split to read. By default all.")
+tokenizer_option = click.option("-t", "--tokenizer", metavar="TOKENIZER", help=_TOKENIZER_HELP)
 tokenizers_option = click.option(
     "-t",
     "--tokenizer",
@@ -22,7 +31,7 @@ tokenizers_option = click.option(
     metavar="TOKENIZER",
     multiple=True,
     required=True,
-    help="A name such as gpt2 or bytes, a Hub id, a folder or a file. Repeatable.",
+    help=f"{_TOKENIZER_HELP} Repeatable.",
 )
 threshold_option = click.option(
     "--threshold",
@@ -31,6 +40,35 @@ threshold_option = click.option(
     help="A word of at least so many tokens, from 1 to 10, is fragmented.  [default: 3]",
 )
 SPELLING = [name for name, option in OPTIONS.items() if option.step == "normalize"]
+
+
+def together(*options: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def count_option(flag: str, default: int, help: str, minimum: int = 0) -> Callable[[F], F]:
+    count = click.IntRange(min=minimum)
+    return click.option(
+        flag, type=count, default=default, show_default=True, metavar="N", help=help
+    )
+
+
+def list_argument(name: str, metavar: str) -> Callable[[F], F]:
+    """Any number of arguments. Without one it gives None, so that a recipe's count."""
+    return click.argument(name, nargs=-1, metavar=metavar, callback=_values)
+
+
+def translator_options(command: F) -> F:
+    endpoint = "An OpenAI-compatible API. By default OpenRouter."
+    return together(
+        click.option("--translate-endpoint", metavar="URL", help=endpoint),
+        click.option("--translate-model", metavar="NAME", help="The model that translates."),
+    )(command)
 
 
 class Size(click.ParamType):  # type: ignore[type-arg, unused-ignore]
@@ -50,7 +88,7 @@ class SettingOption(click.Option):
 
     def __init__(self, name: str, group: type[OptionGroup]) -> None:
         option, annotation = group.options()[name], group.types()[name]
-        default = getattr(group(), name)
+        default = option.default
         self.group = "Options" if option.is_common else group.title
         if get_origin(annotation) in (Union, UnionType):
             [annotation] = (inner for inner in get_args(annotation) if inner is not NoneType)
@@ -86,7 +124,7 @@ def _key_values(ctx: click.Context, param: click.Parameter, values: tuple[str, .
         if key in found:
             say(f"{param.opts[0]} gives {key} twice. Only the last counts.", label="Warning")
         found[key] = text
-        if TYPES[str(param.name)] == dict[str, str]:
+        if param.name == "field":  # It names fields, and a name may look like a number.
             continue
         try:
             found[key] = json.loads(text.lower() if text in ("True", "False") else text)
@@ -126,58 +164,56 @@ class _OpeningOption(click.Option):
     group = "Another tool's shards"
 
 
-def opening_options(format_flag: str, cls: type[click.Option] = click.Option) -> Callable[[F], F]:
-    """Add the options that are keywords of `tokenmill.open`, with `format` under this flag."""
-    token_id = {"type": click.IntRange(0, (1 << 32) - 1), "metavar": "ID"}
-    formats = [*get_args(FormatName), "npy"]
-    options: list[tuple[list[str], str, dict[str, Any]]] = [
-        (
-            ["-t", "--tokenizer"],
-            "The tokenizer to decode with, in place of the dataset's own.",
-            {"metavar": "TOKENIZER"},
+def opening_options(
+    format_flag: str = "--format", cls: type[click.Option] = click.Option
+) -> Callable[[F], F]:
+    """Add the keywords of `tokenmill.open` for another tool's shards, `format` under this flag."""
+    option, token_id = partial(click.option, cls=cls), click.IntRange(0, (1 << 32) - 1)
+    return together(
+        option(
+            format_flag,
+            type=click.Choice([*get_args(FormatName), "npy"]),
+            help="The shards' layout. Detected by default.",
         ),
-        (
-            [format_flag],
-            "The shards' layout. Detected by default.",
-            {"type": click.Choice(formats)},
+        option(
+            "--dtype",
+            type=click.Choice(["uint8", "uint16", "int32", "uint32", "int64"]),
+            help="The type of their ids. Read from a header, or inferred.",
         ),
-        (
-            ["--dtype"],
-            "The type of their ids. Read from a header, or inferred.",
-            {"type": click.Choice(["uint8", "uint16", "int32", "uint32", "int64"])},
+        option(
+            "--boundaries",
+            type=click.Choice(["index", "eos", "bos", "none"]),
+            help="What marks documents. By default an index, else a separator.",
         ),
-        (
-            ["--boundaries"],
-            "What marks documents. By default an index, else a separator.",
-            {"type": click.Choice(["index", "eos", "bos", "none"])},
+        option("--bos-id", type=token_id, metavar="ID", help="The id that begins a document."),
+        option("--eos-id", type=token_id, metavar="ID", help="The id that ends a document."),
+        option(
+            "--mix-base",
+            metavar="PATH",
+            help="The folder or URL at which a mix file's paths start. By default its own folder.",
         ),
-        (["--bos-id"], "The id that begins a document.", token_id),
-        (["--eos-id"], "The id that ends a document.", token_id),
-        (
-            ["--mix-base"],
-            "The folder or URL at which a mix file's paths start. By default its own folder.",
-            {"metavar": "PATH"},
+        option(
+            "--mix-tokenizer", metavar="NAME", help="What stands for {TOKENIZER} in a mix file."
         ),
-        (["--mix-tokenizer"], "What stands for {TOKENIZER} in a mix file.", {"metavar": "NAME"}),
-    ]
+    )
 
-    def decorate(command: F) -> F:
-        for flags, help, details in reversed(options):
-            command = click.option(*flags, help=help, cls=cls, **details)(command)
-        return command
 
-    return decorate
+def dataset_options(
+    format_flag: str = "--format", cls: type[click.Option] = click.Option
+) -> Callable[[F], F]:
+    """Add all the keywords of `tokenmill.open`."""
+    help = "The tokenizer to decode with, in place of the dataset's own."
+    tokenizer = click.option("-t", "--tokenizer", metavar="TOKENIZER", help=help, cls=cls)
+    return together(tokenizer, opening_options(format_flag, cls))
 
 
 def dataset_command(command: F) -> F:
     """Add what `mix`, `remove`, `diff` and `card` all take."""
-    config = click.option(
-        "--config", metavar="FILE", help="A TOML recipe; options here override it."
-    )
-    opening = opening_options("--source-format", cls=_OpeningOption)
-    return config(json_option(opening(command)))
+    opening = dataset_options("--source-format", cls=_OpeningOption)
+    return config_option(json_option(opening(command)))
 
 
-def dataset_options(command: F) -> F:
-    """Add the options that are keywords of `tokenmill.open`."""
-    return opening_options("--format")(command)
+def take_opening(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove the keywords of `tokenmill.open` from a command's options, and return those given."""
+    names = [name for name in options if name in ("format", *OpeningKeywords.__annotations__)]
+    return {name: value for name in names if (value := options.pop(name)) is not None}

@@ -1,9 +1,14 @@
-import time
 from typing import Any
 
 import click
 
-from tokenmill.cli.options import GroupedCommand, dataset_command, own_options, setting_options
+from tokenmill.cli.options import (
+    GroupedCommand,
+    dataset_command,
+    list_argument,
+    own_options,
+    setting_options,
+)
 from tokenmill.recipe.on_datasets import REMOVE_SETTINGS, RemoveOptions, remove_request
 from tokenmill.render.progress import Progress
 
@@ -16,7 +21,7 @@ from tokenmill.render.progress import Progress
     context_settings={"ignore_unknown_options": True},
 )
 @click.argument("inputs", required=False, metavar="DATASET")
-@click.argument("indexes", nargs=-1, metavar="[INDEX]...")
+@list_argument("indexes", "[INDEX]...")
 @click.option("-o", "--output", metavar="DIR", help="The folder for the copy.")
 @dataset_command
 def command(config: str | None, as_json: bool, **options: Any) -> None:
@@ -29,11 +34,10 @@ def command(config: str | None, as_json: bool, **options: Any) -> None:
     A document leaves if any rule names it, and is listed as dropped. Nothing is tokenized again,
     and DATASET stays as it is.
     """
-    began, options["indexes"] = time.perf_counter(), options["indexes"] or None
     request, own = remove_request(options, config)
-    from tokenmill.build.removing import remove
-    from tokenmill.render.summary import print_reworked
-
     with Progress() as progress:
+        from tokenmill.build.removing import remove
+        from tokenmill.render.summary import print_run
+
         made = remove(request, own, progress)
-    print_reworked(made, request.require_output(), progress, began, as_json)
+    print_run(made.dataset.manifest, made, request.require_output(), progress, as_json)

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from tokenmill.cli.options import dataset_options, json_option
+from tokenmill.cli.options import count_option, dataset_options, json_option, split_option
 from tokenmill.core.wording import counted
 from tokenmill.render.progress import Progress
 from tokenmill.render.terminal import one_line, print_json
@@ -14,18 +14,11 @@ from tokenmill.render.terminal import one_line, print_json
 @click.option(
     "-o", "--output", metavar="FILE", help="The JSON Lines file. By default standard output."
 )
-@click.option(
-    "--per-category",
-    type=click.IntRange(min=1),
-    default=100,
-    show_default=True,
-    metavar="N",
-    help="Documents from each category.",
-)
+@count_option("--per-category", 100, "Documents from each category.", minimum=1)
 @click.option("--seed", default=0, show_default=True, help="Another seed gives another sample.")
 @click.option("--category", multiple=True, metavar="NAME", help="Only this category. Repeatable.")
-@click.option("--split", metavar="NAME", help="The split to read. By default all.")
-@dataset_options
+@split_option
+@dataset_options()
 @json_option
 def command(paths: tuple[str, ...], output: str | None, as_json: bool, **options: Any) -> None:
     """Write a seeded sample of each category's documents as JSON Lines."""

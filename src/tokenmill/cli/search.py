@@ -3,7 +3,14 @@ from typing import Any
 
 import click
 
-from tokenmill.cli.options import dataset_options, json_option, setting_options
+from tokenmill.cli.options import (
+    count_option,
+    dataset_options,
+    json_option,
+    setting_options,
+    split_option,
+    take_opening,
+)
 from tokenmill.core.errors import UsageError
 from tokenmill.render.findings_view import print_hit, search_totals
 from tokenmill.render.progress import Progress
@@ -14,40 +21,23 @@ from tokenmill.render.terminal import print_json, say, styled
 @click.argument("path")
 @click.argument("text", required=False)
 @click.option("--ids", metavar="IDS", help="Find these ids instead of a text, such as 464,3290.")
-@click.option("--split", metavar="NAME", help="The split to read. By default all.")
-@click.option(
-    "--limit",
-    type=click.IntRange(min=0),
-    default=20,
-    show_default=True,
-    metavar="N",
-    help="Show at most so many documents. All are counted.",
-)
-@click.option(
-    "--context",
-    type=click.IntRange(min=0),
-    default=60,
-    show_default=True,
-    metavar="N",
-    help="Characters to show on either side of a match.",
-)
+@split_option
+@count_option("--limit", 20, "Show at most so many documents. All are counted.")
+@count_option("--context", 60, "Characters to show on either side of a match.")
 @click.option(
     "--timeout", type=click.FloatRange(min=0), metavar="SECONDS", help="Stop after so long."
 )
-@dataset_options
+@dataset_options()
 @json_option
 def command(path: str, text: str | None, ids: str | None, as_json: bool, **options: Any) -> None:
     """Find the documents that contain a text, however it was tokenized."""
     import tokenmill
     from tokenmill.query.searching import search
 
-    asked = {
-        name: options.pop(name) for name in ("split", "limit", "context", "timeout", "workers")
-    }
     wanted = None if ids is None else _parse_ids(ids)
-    dataset = tokenmill.open(path, **options)
+    dataset = tokenmill.open(path, **take_opening(options))
     with Progress() as progress:
-        result = search(dataset, text, ids=wanted, reporter=progress, **asked)
+        result = search(dataset, text, ids=wanted, reporter=progress, **options)
     for note in result.notes:
         say(note)
     for hit in result.hits:

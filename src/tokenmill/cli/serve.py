@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from tokenmill.cli.options import dataset_options
+from tokenmill.cli.options import opening_options, take_opening, translator_options
 from tokenmill.render.terminal import say
 
 
@@ -65,11 +65,8 @@ from tokenmill.render.terminal import say
     default=True,
     help="Whether a visitor's choice may download a known tokenizer or FLORES-200.",
 )
-@click.option(
-    "--translate-endpoint", metavar="URL", help="An OpenAI-compatible API. By default OpenRouter."
-)
-@click.option("--translate-model", metavar="NAME", help="The model that translates.")
-@dataset_options
+@translator_options
+@opening_options()
 def command(port: int, **options: Any) -> None:
     """See tokenizers and datasets in a browser.
 
@@ -79,9 +76,8 @@ def command(port: int, **options: Any) -> None:
     from tokenmill.web.app import serve
     from tokenmill.web.site import Site
 
-    own = {name: options.pop(name) for name in list(options) if name in Site.__annotations__}
-    opening = {name: value for name, value in options.items() if value is not None}
-    site = Site(opening=opening, **own).with_environment()
+    opening = take_opening(options)
+    site = Site(opening=opening, **options).with_environment()
 
     def announce(address: str) -> None:
         if not site.is_private:
@@ -89,7 +85,3 @@ def command(port: int, **options: Any) -> None:
         say(f"Serving at {address} (Ctrl-C stops it).")
 
     serve(site, port, announce)
-
-
-# Here -t is repeatable, so it takes the place of the one among the dataset options.
-command.params = [param for param in command.params if param.name != "tokenizer"]

@@ -1,16 +1,12 @@
-from dataclasses import asdict
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from tokenmill.cli.options import dataset_options, json_option
+from tokenmill.cli.options import dataset_options, json_option, take_opening
 from tokenmill.core.errors import LARGEST, UsageError
 from tokenmill.recipe.option import flag
-from tokenmill.render.terminal import print_json, say
-
-if TYPE_CHECKING:
-    from tokenmill.api.datasets import Dataset
+from tokenmill.render.terminal import print_json
 
 _COUNT: dict[str, Any] = {"type": click.IntRange(0, LARGEST), "metavar": "N"}
 _BATCH_OPTIONS = {
@@ -37,7 +33,7 @@ _BATCH_PARAMS: list[click.Parameter] = [
 @click.option("--dropped", is_flag=True, help="List what was dropped instead.")
 @click.option("--reason", metavar="REASON", help="With --dropped, only for this reason.")
 @click.option("--limit", help="Show at most so many.", **_COUNT)
-@dataset_options
+@dataset_options()
 @json_option
 def command(
     path: str,
@@ -58,11 +54,16 @@ def command(
     """
     import tokenmill
     from tokenmill.query.named_documents import select, split_or_default
-    from tokenmill.render.document_view import print_document, print_how_read, print_row
+    from tokenmill.render.document_view import (
+        print_document,
+        print_dropped,
+        print_how_read,
+        print_row,
+    )
     from tokenmill.training.batches import Batches, step_documents
 
-    given = {name: options.pop(name) for name in (*_BATCH_OPTIONS, "drop_last")}
-    arguments = {name: value for name, value in given.items() if value is not None}
+    opening = take_opening(options)
+    arguments = {n: options[n] for n in (*_BATCH_OPTIONS, "drop_last") if options[n] is not None}
     if step is None and arguments:
         raise UsageError(f"{flag(next(iter(arguments)))} needs --batch.", "Name the step to show.")
     if step is not None and (indexes or dropped or reason or "batch_size" not in arguments):
@@ -72,9 +73,9 @@ def command(
         )
     if (dropped or reason) and (indexes or split):
         raise UsageError("What was dropped has no index or split.", "Use --reason or --limit.")
-    dataset = tokenmill.open(path, **options)
+    dataset = tokenmill.open(path, **opening)
     if dropped or reason:
-        _show_dropped(dataset, reason, limit, as_json)
+        print_dropped(dataset, reason, limit, as_json=as_json)
     elif step is None:
         documents = select(dataset, indexes, split, limit)
         print_how_read(dataset)
@@ -82,18 +83,8 @@ def command(
             print_json(each.to_json()) if as_json else print_document(each, with_ids=with_ids)
     else:
         batches = Batches(split_or_default(dataset, split), **arguments)
-        ranks = [given["rank"]] if "rank" in arguments else range(given["world_size"] or 1)
+        ranks = [options["rank"]] if "rank" in arguments else range(options["world_size"] or 1)
         print_how_read(dataset)
         for rank, row, parts in islice(step_documents(batches, step, ranks), limit):
             place = {"step": step, "rank": rank, "row": row}
             print_row(place, parts, with_ids=with_ids, as_json=as_json)
-
-
-def _show_dropped(dataset: "Dataset", reason: str | None, limit: int | None, as_json: bool) -> None:
-    from tokenmill.render.document_view import print_dropped
-
-    for entry in islice(dataset.dropped(reason), limit):
-        print_json(asdict(entry)) if as_json else print_dropped(entry)
-    counts = dataset.manifest.dropped
-    if not (reason in counts if reason else counts):
-        say(f"Nothing was dropped as {reason}." if reason else "Nothing was dropped.")

@@ -2,7 +2,14 @@ from typing import Any
 
 import click
 
-from tokenmill.cli.options import GroupedCommand, json_option, own_options, setting_options
+from tokenmill.cli.options import (
+    GroupedCommand,
+    config_option,
+    json_option,
+    list_argument,
+    own_options,
+    setting_options,
+)
 from tokenmill.recipe.training_request import CORPUS_OPTIONS, make_training_request
 from tokenmill.recipe.vocabulary import VocabularyOptions
 from tokenmill.render.progress import Progress
@@ -14,9 +21,9 @@ _OWN = own_options(VocabularyOptions)
 @click.command(
     "train-tokenizer", cls=GroupedCommand, params=[*_OWN, *setting_options(CORPUS_OPTIONS)]
 )
-@click.argument("inputs", nargs=-1, metavar="INPUT[=SHARE]...")
+@list_argument("inputs", "INPUT[=SHARE]...")
 @click.option("-o", "--output", metavar="DIR", help="The folder for the tokenizer.")
-@click.option("--config", metavar="FILE", help="A TOML recipe; options here override it.")
+@config_option
 @json_option
 def command(config: str | None, as_json: bool, **options: Any) -> None:
     """Train a new tokenizer, or add tokens to an existing one.
@@ -28,7 +35,6 @@ def command(config: str | None, as_json: bool, **options: Any) -> None:
     It reads and cleans as pack does, and never learns from a val or test split. The folder is a
     tokenizer for -t, and for transformers.
     """
-    options["inputs"] = options["inputs"] or None
     request = make_training_request(options, config)
     from tokenmill.render.training_view import print_training
     from tokenmill.tokenizer_training.trainer import train

@@ -5,11 +5,9 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import msgspec
-
 from tokenmill.core.manifest import DatasetRecord, Manifest
 from tokenmill.recipe.option import flag
-from tokenmill.recipe.settings import DEFAULTS, OPTIONS
+from tokenmill.recipe.settings import DEFAULTS, OPTIONS, as_json_values
 
 
 def as_flags(options: Mapping[str, Any]) -> str:
@@ -96,9 +94,7 @@ def _recipe(options: Mapping[str, Any]) -> str:
 
 def _recorded(manifest: Manifest) -> dict[str, Any]:
     """Make up a recipe for a dataset that was stored without one."""
-    options: dict[str, Any] = {"tokenizer": manifest.tokenizer.name} | changed_options(
-        manifest.settings
-    )
+    options = changed_options({"tokenizer": manifest.tokenizer.name, **manifest.settings})
     for entry in manifest.inputs:
         key = f"{entry.split}_input" if entry.split else "inputs"
         options.setdefault(key, []).append(entry.name)
@@ -106,7 +102,7 @@ def _recorded(manifest: Manifest) -> dict[str, Any]:
 
 
 def changed_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    defaults = msgspec.json.decode(msgspec.json.encode(DEFAULTS.values()))
+    defaults = as_json_values(DEFAULTS.values())
     return {name: v for name, v in options.items() if v is not None and v != defaults.get(name)}
 
 

@@ -1,6 +1,5 @@
 """What `mix`, `remove`, `diff` and `card` are asked for: arguments laid over a TOML recipe."""
 
-import difflib
 import operator
 import os
 import reprlib
@@ -8,13 +7,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-import msgspec
-
 from tokenmill.core.errors import UsageError
 from tokenmill.recipe.option import OptionGroup, option
-from tokenmill.recipe.request import laid_over
-from tokenmill.recipe.settings import Settings, checked
-from tokenmill.storage import shown
+from tokenmill.recipe.request import as_recorded, laid_over
+from tokenmill.recipe.settings import Settings, checked, require_known
 
 G = TypeVar("G", bound=OptionGroup)
 Config: TypeAlias = str | os.PathLike[str] | None
@@ -163,22 +159,10 @@ def _request(
     settings: Collection[str],
 ) -> tuple[DatasetRequest, G]:
     """Sort what was given into `arguments`, `settings`, the command's `own` and how to open."""
-    known = [*arguments, *settings, *own.options(), *OPENING]
-    for name in values.keys() - set(known):
-        close = difflib.get_close_matches(name, known, n=1)
-        hint = f"Did you mean {close[0]}?" if close else f"See tokenmill {command} --help."
-        raise UsageError(f'{command} has no option "{name}".', hint)
+    require_known(values, [*arguments, *settings, *own.options(), *OPENING], command)
     taken = {name: values.pop(name) for name in arguments if name in values}
     shared = Settings.parse({name: values.get(name) for name in settings})
     chosen = {name: checked(name, values[name], own) for name in own.options() if name in values}
     opening = {name: values[name] for name in OPENING if name in values}
     recipe = chosen | {n: v for n, v in shared.values().items() if n in settings and n in values}
-    recipe = {n: v for n, v in (recipe | opening).items() if n not in ("rebuild", "workers")}
-    plain = msgspec.json.decode(msgspec.json.encode(recipe, enc_hook=_name_of))
-    return DatasetRequest(taken, shared, opening, plain), own(**chosen)
-
-
-def _name_of(value: object) -> str:
-    if isinstance(value, os.PathLike):
-        return shown(os.fspath(value))
-    return str(getattr(value, "name", None) or getattr(value, "__name__", value))
+    return DatasetRequest(taken, shared, opening, as_recorded(recipe | opening)), own(**chosen)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 class Option:
     """How an option is shown and checked, and what it affects."""
 
+    default: Any
     help: str
     metavar: str | None = None
     minimum: float | None = None
@@ -24,7 +25,7 @@ class Option:
 
 
 def option(default: Any, help: str, **details: Any) -> Any:
-    metadata = {"option": Option(help, **details)}
+    metadata = {"option": Option(default, help, **details)}
     if isinstance(default, dict):
         return field(default_factory=dict, metadata=metadata)
     return field(default=default, metadata=metadata)
@@ -62,9 +63,8 @@ class OptionGroup:
 
     def changed(self, step: str | None = None) -> dict[str, Any]:
         """Return the options that are not at their defaults; with `step`, only that step's."""
-        defaults, options = vars(type(self)()), self.options()
         return {
-            name: value
-            for name, value in vars(self).items()
-            if value != defaults[name] and step in (None, options[name].step)
+            name: getattr(self, name)
+            for name, option in self.options().items()
+            if getattr(self, name) != option.default and step in (None, option.step)
         }

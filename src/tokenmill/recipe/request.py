@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 from tokenmill.core.errors import UsageError
@@ -10,7 +11,7 @@ from tokenmill.core.reporting import Remark
 from tokenmill.core.wording import listing
 from tokenmill.recipe.groups import ChatOptions, CleaningOptions, InputOptions, TokenOptions
 from tokenmill.recipe.option import flag
-from tokenmill.recipe.settings import OPTIONS, Settings
+from tokenmill.recipe.settings import OPTIONS, Settings, as_json_values
 from tokenmill.recipe.vocabulary import VocabularyOptions
 from tokenmill.storage import shown
 
@@ -21,6 +22,9 @@ TOKENS_ONLY = (*TokenOptions.options(), *ChatOptions.options(), "shard_tokens", 
 """The options that `clean` has no use for."""
 TEXT_FORMATS = {"jsonl": "jsonl", "parquet": "parquet-text"}
 """The layouts of `clean`, by the value of its `--format`."""
+_PATHS = ("tokenizer", "mix_base", "ids", *(name for name in OPTIONS if OPTIONS[name].is_path))
+# They leave no trace in a dataset, whose bytes are the same however it was run.
+_NOT_RECORDED = ("rebuild", "workers", "ray")
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,22 @@ def laid_over(config: str | os.PathLike[str] | None, given: Mapping[str, Any]) -
 
         values = read_recipe(os.fspath(config))
     return values | {name: value for name, value in given.items() if value is not None}
+
+
+def as_recorded(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return options for a manifest's recipe, with objects by name and no password in a URL."""
+    kept = {name: value for name, value in options.items() if name not in _NOT_RECORDED}
+    return as_json_values(kept | {n: _named(kept[n]) for n in _PATHS if n in kept}, _named)
+
+
+def _named(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_named, value))
+    if isinstance(value, str | os.PathLike):
+        return shown(os.fspath(value))
+    if isinstance(value, Integral):
+        return int(value)
+    return str(getattr(value, "name", None) or getattr(value, "__name__", type(value).__name__))
 
 
 def _request(

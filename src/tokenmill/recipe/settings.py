@@ -3,8 +3,8 @@
 import difflib
 import os
 import reprlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, get_origin
 
 import msgspec
@@ -39,10 +39,7 @@ class Settings:
     @classmethod
     def parse(cls, values: Mapping[str, object]) -> Self:
         """Check the names, types and ranges of a user's options. None means not given."""
-        for name in values.keys() - OPTIONS.keys():
-            close = difflib.get_close_matches(name, OPTIONS, n=1)
-            hint = f"Did you mean {close[0]}?" if close else "See tokenmill pack --help."
-            raise UsageError(f'There is no option "{name}".', hint)
+        require_known(values, OPTIONS)
         given = {n: checked(n, v, GROUP_OF[n]) for n, v in values.items() if v is not None}
         return cls().with_values(**given)
 
@@ -61,8 +58,7 @@ class Settings:
         values = {name: v for name, v in self.values().items() if OPTIONS[name].changes_output}
         # Saying "line" changes what a run warns of, and nothing that it stores.
         values["documents"] = values["documents"] or "line"
-        plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(values))
-        return plain
+        return as_json_values(values)
 
 
 DEFAULTS = Settings()
@@ -70,9 +66,25 @@ GROUP_OF: dict[str, type[OptionGroup]] = {
     name: type(group) for group in vars(DEFAULTS).values() for name in vars(group)
 }
 OPTIONS: dict[str, Option] = {name: group.options()[name] for name, group in GROUP_OF.items()}
-TYPES: dict[str, Any] = {f.name: f.type for g in vars(DEFAULTS).values() for f in fields(g)}
 # A larger count would overflow the arrays that it is compared with.
 MAX_COUNT = 1 << 62
+
+
+def require_known(names: Iterable[str], known: Collection[str], command: str | None = None) -> None:
+    for name in set(names).difference(known):
+        close = difflib.get_close_matches(name, known, n=1)
+        hint = (
+            f"Did you mean {close[0]}?" if close else f"See tokenmill {command or 'pack'} --help."
+        )
+        start = f"{command} has" if command else "There is"
+        raise UsageError(f'{start} no option "{name}".', hint)
+
+
+def as_json_values(
+    values: Mapping[str, Any], other: Callable[[Any], Any] | None = None
+) -> dict[str, Any]:
+    """Return options as they come back from a manifest. `other` converts what JSON lacks."""
+    return dict(msgspec.json.decode(msgspec.json.encode(values, enc_hook=other)))
 
 
 def checked(name: str, value: Any, group: type[OptionGroup]) -> Any:

@@ -45,9 +45,10 @@ class VocabularyOptions(OptionGroup):
     # fmt: on
 
     def __post_init__(self) -> None:
-        if self.extend is None and (given := sorted({"add", "add_script"} & self.given)):
+        changed = self.changed().keys()
+        if self.extend is None and (given := sorted({"add", "add_script"} & changed)):
             raise UsageError(f"{flag(given[0])} needs --extend.", "Name the tokenizer to extend.")
-        if self.extend is not None and (given := sorted({"vocab_size", "model"} & self.given)):
+        if self.extend is not None and (given := sorted({"vocab_size", "model"} & changed)):
             raise UsageError(
                 f"{flag(given[0])} does not go with --extend, which continues a BPE.",
                 "Leave it out, and say how many tokens to learn with --add.",
@@ -57,11 +58,6 @@ class VocabularyOptions(OptionGroup):
         if wrong := [size for size in self.sizes if not 1 <= size <= MAX_SIZE]:
             problem = f"{self.size_flag} must be between 1 and {MAX_SIZE:,}, not {wrong[0]}."
             raise UsageError(problem, "Give a number of tokens.")
-
-    @property
-    def given(self) -> set[str]:
-        """Unlike `changed`, this makes no second instance, so it can run while one is made."""
-        return {name for name, value in vars(self).items() if value != getattr(type(self), name)}
 
     @property
     def sizes(self) -> list[int]:

@@ -9,16 +9,8 @@ from tokenmill.inspector.comparison import Row
 from tokenmill.inspector.on_corpus import CorpusComparison
 from tokenmill.inspector.on_parallel import ParallelComparison
 from tokenmill.inspector.text_language import language_label
-from tokenmill.render.figures import (
-    Column,
-    bars,
-    figure,
-    figures,
-    names,
-    print_heading,
-    print_table,
-)
-from tokenmill.render.terminal import one_line
+from tokenmill.render.figures import Column, bars, figure, figures, names, print_table
+from tokenmill.render.terminal import one_line, print_heading
 
 SHOWN_WORDS = 10
 

@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import Any, Self
 
 from tokenmill.core.manifest import UNKNOWN_LICENSE, DatasetRecord, FunnelRow, Manifest
@@ -13,6 +12,8 @@ from tokenmill.recipe.command_line import command_for, record_of
 from tokenmill.recipe.on_datasets import CardOptions
 from tokenmill.render.card_metadata import card_metadata
 from tokenmill.render.markdown import code_block, front_matter, table, text
+from tokenmill.render.summary import funnel_rows
+from tokenmill.render.terminal import tally
 
 MOST_ROWS = 50
 _NOT_RECORDED = "not recorded"
@@ -187,15 +188,9 @@ def _funnel(
     name: str, license: str | None, funnel: Sequence[FunnelRow], dropped: Mapping[str, int]
 ) -> Iterator[str]:
     yield f"### {text(name)}" + (f" ({text(license)})" if license else "")
-    rows = [
-        (row.step, row.documents, human_bytes(row.bytes), f"{row.documents - before.documents:+,}")
-        for before, row in pairwise([*funnel[:1], *funnel])
-    ]
-    if rows:
-        shown = [(*row[:3], "" if row[3] == "+0" else row[3].replace("-", "−")) for row in rows]
-        yield table(["Step", "Documents", "Text", "Change"], shown)
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
-    yield f"Dropped: {text(reasons or 'nothing')}."
+    if rows := [(*row, change.replace("-", "−")) for *row, change in funnel_rows(funnel)]:
+        yield table(["Step", "Documents", "Text", "Change"], rows)
+    yield f"Dropped: {text(tally(dropped))}."
 
 
 def _contamination(history: Sequence[DatasetRecord]) -> Iterator[str]:

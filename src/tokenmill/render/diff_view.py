@@ -42,7 +42,7 @@ def diff_rows(found: Difference) -> Iterator[tuple[str, str]]:
 def _counts(table: Mapping[str, Mapping[str, list[int]]]) -> str:
     rows = [["", "documents", "", "tokens", ""]]
     for name, counts in table.items():
-        rows.append([one_line(name)])
+        rows.append([name])
         for before, after in counts.values():
             is_same = before == after
             rows[-1] += (

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from dataclasses import asdict
+from itertools import islice, pairwise
 from typing import Any
 
 import click
@@ -14,8 +15,7 @@ from tokenmill.dataset.document import Document, Source, json_values
 from tokenmill.dataset.dropped import Dropped
 from tokenmill.dataset.padding import SIDES, Row
 from tokenmill.dataset.stored import StoredDataset
-from tokenmill.render.figures import print_heading
-from tokenmill.render.terminal import one_line, print_json, say, styled
+from tokenmill.render.terminal import one_line, print_heading, print_json, say, styled
 from tokenmill.tokenizer import Tokenizer
 from tokenmill.training.batches import RowPart
 
@@ -73,7 +73,17 @@ def print_row(
     click.echo()
 
 
-def print_dropped(entry: Dropped) -> None:
+def print_dropped(
+    dataset: StoredDataset, reason: str | None, limit: int | None, *, as_json: bool
+) -> None:
+    for entry in islice(dataset.dropped(reason), limit):
+        print_json(asdict(entry)) if as_json else _print_entry(entry)
+    counts = dataset.manifest.dropped
+    if not (reason in counts if reason else counts):
+        say(f"Nothing was dropped as {reason}." if reason else "Nothing was dropped.")
+
+
+def _print_entry(entry: Dropped) -> None:
     heading = styled(one_line(f"{_record(entry.source)}  {entry.reason}"), bold=True)
     why = [entry.detail] if entry.detail else []
     if entry.survivor:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from tokenmill.render.terminal import one_line, styled
+from tokenmill.render.terminal import aligned, styled
 
 ABSENT = "–"
 BAR_WIDTH = 20
@@ -43,21 +43,8 @@ def bar(share: float) -> str:
     return "█" * full + " ▏▎▍▌▋▊▉"[eighths].strip()
 
 
-def print_heading(*facts: str, rule: str = "──") -> None:
-    click.echo(styled(f"{rule} {one_line(' · '.join(facts))}", bold=True))
-
-
 def print_table(columns: Sequence[Column], rows: Sequence[Any]) -> None:
-    from rich.cells import cell_len
-
-    padded = []
-    for column in columns:
-        cells = [column.heading, *map(column.cell, rows)]
-        shown = {cell: one_line(cell) for cell in set(cells)}
-        width = max(map(cell_len, shown.values()))
-        for cell, text in shown.items():
-            space = " " * (width - cell_len(text))
-            shown[cell] = space + text if column.is_figure else text + space
-        padded.append(map(shown.__getitem__, cells))
-    heading, *lines = ("  ".join(cells).rstrip() for cells in zip(*padded, strict=True))
+    cells = ([column.heading, *map(column.cell, rows)] for column in columns)
+    left = [place for place, column in enumerate(columns) if not column.is_figure]
+    heading, *lines = aligned(zip(*cells, strict=True), left=left).split("\n")
     click.echo("\n".join([styled(heading, bold=True), *lines]))

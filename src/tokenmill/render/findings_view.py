@@ -20,7 +20,7 @@ _COLOURS = {"error": "red", "warning": "yellow", "note": None}
 
 def print_report(report: "Report", opening: Mapping[str, Any], *, names_datasets: bool) -> None:
     """`opening` holds the options that `show` needs to open a dataset as `check` did."""
-    flags = [f"{flag(name)}={value}" for name, value in opening.items() if value is not None]
+    flags = [f"{flag(name)}={value}" for name, value in opening.items()]
     for found in report.findings:
         heading = styled(f"{found.severity} {found.code}", fg=_COLOURS[found.severity], bold=True)
         where = f" in {one_line(found.dataset)}" if names_datasets and found.dataset else ""

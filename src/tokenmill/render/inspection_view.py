@@ -14,17 +14,8 @@ from tokenmill.inspector.from_ids import Decoding
 from tokenmill.inspector.inspection import Inspection, Result, TokenSpans
 from tokenmill.inspector.round_trip import Change
 from tokenmill.inspector.text_language import language_label
-from tokenmill.render.figures import (
-    Column,
-    bar,
-    bars,
-    figure,
-    figures,
-    names,
-    print_heading,
-    print_table,
-)
-from tokenmill.render.terminal import one_line, print_rows
+from tokenmill.render.figures import Column, bar, bars, figure, figures, names, print_table
+from tokenmill.render.terminal import one_line, print_heading, print_rows
 
 # Black on light backgrounds, which reads on dark and light terminals alike.
 _COLOURS = [f"\x1b[38;5;16;48;5;{colour}m" for colour in (153, 223, 157, 183)]

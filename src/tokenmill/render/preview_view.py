@@ -10,9 +10,8 @@ from tokenmill.build.rule_trial import Rule
 from tokenmill.core.wording import counted, human_bytes, listing
 from tokenmill.dataset.dropped import Dropped
 from tokenmill.render.document_view import print_document, source_facts
-from tokenmill.render.figures import print_heading
 from tokenmill.render.summary import funnel_lines
-from tokenmill.render.terminal import one_line, print_rows
+from tokenmill.render.terminal import one_line, print_heading, print_rows, tally
 
 # An export can hold a whole corpus in one record; --json has all of it.
 MAX_CHARS = 300
@@ -78,7 +77,7 @@ def _total_rows(preview: Preview) -> Iterator[tuple[str, str]]:
     size = sum(map(len, documents))
     amount = f"{counted(size, 'token')} of {preview.tokenizer}" if preview.tokenizer else ""
     yield "Read", f"{counted(len(preview.records), 'record')}{field}"
-    yield "Dropped", ", ".join(f"{n:,} {why}" for why, n in preview.dropped.items()) or "nothing"
+    yield "Dropped", tally(preview.dropped)
     yield "Kept", f"{counted(len(documents), 'document')}, {one_line(amount) or human_bytes(size)}"
     if preview.notes:
         yield "Notes", "\n".join(map(one_line, preview.notes))

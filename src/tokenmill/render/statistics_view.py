@@ -4,14 +4,22 @@ import json
 from collections.abc import Iterator, Sequence
 
 from tokenmill.core.wording import counted
+from tokenmill.dataset.stored import StoredDataset
 from tokenmill.query.statistics import Share, Statistics
-from tokenmill.render.terminal import one_line
+from tokenmill.render.terminal import aligned, say
 
 BAR_WIDTH = 30
+QUIET_TOKENS = 1 << 30
+
+
+def announce_count(dataset: StoredDataset) -> None:
+    """Say why there will be a wait, if a long scan is needed."""
+    if (tokens := sum(e.tokens for e in dataset.entries if not e.is_counted)) > QUIET_TOKENS:
+        say(f"Counting the documents in {tokens:,} tokens, since the shards do not record that.")
 
 
 def statistics_rows(found: Statistics, limit: int) -> Iterator[tuple[str, str]]:
-    if not found.documents or not limit:
+    if not found.documents:
         return
     yield "Categories", _shares(found.categories, found, limit)
     yield "Sources", _shares(found.sources, found, limit)
@@ -22,13 +30,6 @@ def statistics_rows(found: Statistics, limit: int) -> Iterator[tuple[str, str]]:
         yield "Sampled", "\n".join([*samples, "--exact reads everything"])
 
 
-def _columns(rows: Sequence[Sequence[str]]) -> str:
-    """Align all columns to the right but the last, which may be text of any width."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join([*map(str.rjust, row[:-1], widths), row[-1]]) for row in rows)
-    return "\n".join(map(str.rstrip, lines))
-
-
 def _shares(shares: Sequence[Share], found: Statistics, limit: int) -> str:
     shown, rest = list(shares[:limit]), shares[limit:]
     if rest:
@@ -37,8 +38,8 @@ def _shares(shares: Sequence[Share], found: Statistics, limit: int) -> str:
     rows = []
     for share in shown:
         sizes = counted(share.tokens, found.unit), counted(share.documents, "document")
-        rows.append((f"{share.tokens / max(1, found.tokens):.1%}", *sizes, one_line(share.name)))
-    return _columns(rows)
+        rows.append((f"{share.tokens / max(1, found.tokens):.1%}", *sizes, share.name))
+    return aligned(rows, left=[3])
 
 
 def _histogram(found: Statistics) -> str:
@@ -46,15 +47,15 @@ def _histogram(found: Statistics) -> str:
     for each in found.histogram:
         bar = "█" * -(-each.documents * BAR_WIDTH // most)
         rows.append((f"{each.low:,}-{each.high:,} {found.unit}s", f"{each.documents:,}", bar))
-    return _columns(rows)
+    return aligned(rows, left=[2])
 
 
 def _commonest(found: Statistics) -> str:
     rows = []
     for token in found.commonest_tokens:
         text = "" if token.text is None else json.dumps(token.text, ensure_ascii=False)
-        rows.append((f"{token.share:.2%}", f"id {token.id}", one_line(text)))
-    return _columns(rows)
+        rows.append((f"{token.share:.2%}", f"id {token.id}", text))
+    return aligned(rows, left=[2])
 
 
 def _samples(found: Statistics) -> Iterator[str]:

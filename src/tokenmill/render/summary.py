@@ -1,7 +1,6 @@
-"""The one-screen account of a dataset that `pack` and `info` print."""
+"""The one-screen account of a dataset that `info`, and each command that makes one, prints."""
 
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -12,10 +11,11 @@ from tokenmill.recipe.command_line import as_flags
 from tokenmill.recipe.groups import InputOptions, TokenOptions
 from tokenmill.recipe.settings import GROUP_OF
 from tokenmill.render.progress import Progress
-from tokenmill.render.terminal import aligned, one_line, print_json, print_rows
+from tokenmill.render.terminal import aligned, one_line, print_json, print_rows, tally
 from tokenmill.storage import shown
 
 if TYPE_CHECKING:
+    from tokenmill.build.pipeline import Outcome
     from tokenmill.build.reworking import Reworked
 
 MOST_NOTES = 12
@@ -50,40 +50,46 @@ def summary_rows(manifest: Manifest, folder: str) -> Iterator[tuple[str, str]]:
         )
 
 
-def print_reworked(
-    made: "Reworked", folder: str, progress: Progress, began: float, as_json: bool
+def print_run(
+    manifest: Manifest, ran: "Outcome | Reworked", folder: str, progress: Progress, as_json: bool
 ) -> None:
-    """Print the outcome of `mix` or `remove`, with the keys and rows of `pack`."""
-    seconds, stages = time.perf_counter() - began, progress.stage_seconds
-    dataset, was_up_to_date, reused_bytes = made
+    """Print how `pack`, `clean`, `mix` or `remove` ended."""
+    seconds = sum(progress.stage_seconds.values())
     if as_json:
-        ran = {"up_to_date": was_up_to_date, "resumed_bytes": reused_bytes}
-        print_json(dataset.info() | ran | {"seconds": seconds, "stage_seconds": stages})
+        from tokenmill.dataset.opening import open_with_manifest
+
+        facts = {"up_to_date": ran.was_up_to_date, "resumed_bytes": ran.reused_bytes}
+        times = {"seconds": seconds, "stage_seconds": progress.stage_seconds}
+        print_json(open_with_manifest(folder, manifest).info() | facts | times)
         return
-    rows, manifest = list(summary_rows(dataset.manifest, shown(folder))), dataset.manifest
-    if reused_bytes:
-        kept = f"{seconds:.1f} s; resumed, with {human_bytes(reused_bytes)} already written"
-        rows.insert(-1, ("Speed", kept))
-    elif not was_up_to_date and not manifest.text_field:
-        rate = manifest.tokens / seconds
-        shown_rate = f"{rate / 1e6:,.1f}M" if rate >= 1e6 else f"{rate:,.0f}"
-        rows.insert(-1, ("Speed", f"{seconds:.1f} s, {shown_rate} tokens/s"))
+    rows = list(summary_rows(manifest, shown(folder)))
+    if not ran.was_up_to_date and (speed := _speed(manifest, seconds, ran.reused_bytes)):
+        rows.insert(-1, ("Speed", f"{seconds:.1f} s{speed}"))
     print_rows(rows)
 
 
-def speed_row(manifest: Manifest, seconds: float, reused_bytes: int) -> tuple[str, str]:
-    done = sum(entry.size for entry in manifest.inputs) - reused_bytes
-    resumed = f"; resumed, with {human_bytes(reused_bytes)} already encoded" if reused_bytes else ""
-    return "Speed", f"{seconds:.1f} s, {human_bytes(done / seconds)}/s{resumed}"
+def _speed(manifest: Manifest, seconds: float, reused_bytes: int) -> str:
+    resumed = f"; resumed, with {human_bytes(reused_bytes)} already"
+    if not manifest.reworked:
+        done = sum(entry.size for entry in manifest.inputs) - reused_bytes
+        return f", {human_bytes(done / seconds)}/s" + (f"{resumed} encoded" if reused_bytes else "")
+    if reused_bytes:
+        return f"{resumed} written"
+    if manifest.text_field:
+        return ""
+    rate = manifest.tokens / seconds
+    return f", {rate / 1e6:,.1f}M tokens/s" if rate >= 1e6 else f", {rate:,.0f} tokens/s"
+
+
+def funnel_rows(funnel: Sequence[FunnelRow]) -> Iterator[tuple[str, str, str, str]]:
+    """What is left after each step, and how many documents that took away or added."""
+    for before, row in pairwise([*funnel[:1], *funnel]):
+        change = f"{row.documents - before.documents:+,}" * (row.documents != before.documents)
+        yield row.step, f"{row.documents:,}", human_bytes(row.bytes), change
 
 
 def funnel_lines(funnel: Sequence[FunnelRow]) -> str:
-    """What is left after each step, and how many documents that took away or added."""
-    rows = []
-    for before, row in pairwise([funnel[0], *funnel]):
-        change = f"{row.documents - before.documents:+,}" * (row.documents != before.documents)
-        rows.append((one_line(row.step), f"{row.documents:,}", human_bytes(row.bytes), change))
-    return aligned([("", "documents", "text", ""), *rows])
+    return aligned([("", "documents", "text", ""), *funnel_rows(funnel)])
 
 
 def reading_rows(manifest: Manifest) -> Iterator[tuple[str, str]]:
@@ -94,11 +100,10 @@ def reading_rows(manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield "Settings", one_line(settings)
     if len(manifest.funnel) > 1:
         yield "Steps", funnel_lines(manifest.funnel)
-    yield "Dropped", _reasons(manifest.dropped)
+    yield "Dropped", tally(manifest.dropped)
     signals = [signal for step in manifest.steps for signal in step.signals]
     if counts := [signal.name for signal in signals if signal.kind == "count"]:
-        totals = (f"{manifest.counts.get(name, 0):,} {name}" for name in dict.fromkeys(counts))
-        yield "Counted", one_line(", ".join(totals))
+        yield "Counted", tally({name: manifest.counts.get(name, 0) for name in counts})
     if manifest.sources:
         yield "Sources", "\n".join(one_line(_source(manifest, each)) for each in manifest.sources)
     yield from _note_rows(manifest)
@@ -107,7 +112,7 @@ def reading_rows(manifest: Manifest) -> Iterator[tuple[str, str]]:
 def _reworking_rows(manifest: Manifest) -> Iterator[tuple[str, str]]:
     if manifest.is_mixture:
         yield "Mixed", _mixed_lines(manifest.sources)
-    yield "Dropped", _reasons(manifest.dropped)
+    yield "Dropped", tally(manifest.dropped)
     yield from _note_rows(manifest)
 
 
@@ -117,14 +122,10 @@ def _note_rows(manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield "Notes", "\n".join(map(one_line, notes[:MOST_NOTES] + more))
 
 
-def _reasons(dropped: Mapping[str, int]) -> str:
-    return one_line(", ".join(f"{count:,} {why}" for why, count in dropped.items()) or "nothing")
-
-
 def _source(manifest: Manifest, source: SourceRecord) -> str:
     name = f"{source.name} ({source.license})" if source.license else source.name
     kept = f"{counted(source.documents, 'document')}, {_amount(manifest, source.tokens)}"
-    return f"{name}: {kept}; dropped {_reasons(source.dropped)}"
+    return f"{name}: {kept}; dropped {tally(source.dropped)}"
 
 
 def _amount(manifest: Manifest, tokens: int) -> str:
@@ -162,7 +163,7 @@ def _stored(manifest: Manifest, folder: str) -> str:
     layout = manifest.format if manifest.text_field else f"{manifest.format}, {manifest.dtype}"
     rows = [
         (
-            f"{one_line(name):<4}",
+            f"{name:<4}",
             counted(split.documents, "document") + " " * (split.documents == 1),
             _amount(manifest, split.tokens),
             counted(len(split.shards), "shard") + " " * (len(split.shards) == 1),
@@ -256,7 +257,7 @@ def _trained(manifest: Manifest) -> list[str]:
 
 def plan_lines(sources: Sequence[SourceRecord]) -> str:
     rows = [
-        (one_line(s.name), f"{s.available:,}", f"{s.share:.1%}", f"{s.wanted:,}", f"{s.epochs:.2f}")
+        (s.name, f"{s.available:,}", f"{s.share:.1%}", f"{s.wanted:,}", f"{s.epochs:.2f}")
         for s in sources
     ]
     available, wanted = (sum(getattr(s, n) for s in sources) for n in ("available", "wanted"))
@@ -267,7 +268,6 @@ def plan_lines(sources: Sequence[SourceRecord]) -> str:
 def _mixed_lines(sources: Sequence[SourceRecord]) -> str:
     whole = max(1, sum(source.tokens for source in sources))
     rows = [
-        (one_line(s.name), f"{s.tokens:,}", f"{s.tokens / whole:.1%}", f"{s.epochs:.2f}")
-        for s in sources
+        (s.name, f"{s.tokens:,}", f"{s.tokens / whole:.1%}", f"{s.epochs:.2f}") for s in sources
     ]
     return aligned([("", "tokens", "share", "epochs"), *rows])

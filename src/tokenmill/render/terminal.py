@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import click
@@ -35,11 +35,42 @@ def print_json(value: object) -> None:
     click.echo(line.encode())
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """Lay out rows of a name and some figures."""
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ([name.ljust(first), *map(str.rjust, figures, widths)] for name, *figures in rows)
-    return "\n".join("  ".join(cells).rstrip() for cells in lines)
+def print_heading(*facts: str, rule: str = "──") -> None:
+    click.echo(styled(f"{rule} {one_line(' · '.join(facts))}", bold=True))
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """
+    >>> tally({"duplicate": 1200, "empty": 3}), tally({})
+    ('1,200 duplicate, 3 empty', 'nothing')
+    """
+    return one_line(", ".join(f"{count:,} {name}" for name, count in counts.items()) or "nothing")
+
+
+def aligned(rows: Iterable[Sequence[str]], *, left: Container[int] = (0,)) -> str:
+    """Lay out a table. The columns in `left` hold text, and the others figures.
+
+    >>> print(aligned([("web", "7"), ("书籍", "120")]))
+    web     7
+    书籍  120
+    """
+    columns = []
+    for place, cells in enumerate(zip(*rows, strict=True)):
+        shown = {cell: one_line(cell) for cell in set(cells)}
+        width = max(map(_width, shown.values()))
+        for cell, text in shown.items():
+            space = " " * (width - _width(text))
+            shown[cell] = text + space if place in left else space + text
+        columns.append(map(shown.__getitem__, cells))
+    return "\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def print_rows(rows: Iterable[tuple[str, str]], *, err: bool = False) -> None:
