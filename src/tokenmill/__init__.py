@@ -12,10 +12,9 @@ from tokenmill.core.version import __version__
 
 if TYPE_CHECKING:
     from tokenmill.api.about_datasets import card, diff
-    from tokenmill.api.building import clean, pack, preview, read
+    from tokenmill.api.building import clean, pack, preview, read, train_tokenizer
     from tokenmill.api.datasets import Dataset, Split, open
     from tokenmill.api.from_datasets import convert, mix, remove
-    from tokenmill.api.tokenizer_making import train_tokenizer
     from tokenmill.chat.encode_one import encode_chat
     from tokenmill.checks import check
     from tokenmill.dataset.document import Document
@@ -58,7 +57,7 @@ _MODULES = {
     "read": "api.building",
     "remove": "api.from_datasets",
     "sample": "query.sampling",
-    "train_tokenizer": "api.tokenizer_making",
+    "train_tokenizer": "api.building",
 }
 
 __all__ = [

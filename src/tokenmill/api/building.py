@@ -1,8 +1,7 @@
-"""`tokenmill.pack`, `clean`, `preview` and `read`."""
+"""The functions that read a corpus: `pack`, `clean`, `preview`, `read` and `train_tokenizer`."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from tokenmill.api.datasets import Dataset
 from tokenmill.build.launch import launch
@@ -11,17 +10,25 @@ from tokenmill.core.reporting import Reporter
 from tokenmill.core.wording import listing
 from tokenmill.dataset.opening import open_with_manifest
 from tokenmill.recipe.groups import InputOptions
-from tokenmill.recipe.keywords import CleanOptions, InputKeywords, PackOptions, SourceOptions
+from tokenmill.recipe.keywords import (
+    CleanOptions,
+    InputKeywords,
+    PackOptions,
+    Path,
+    SourceOptions,
+    SourceWithShare,
+    TrainTokenizerOptions,
+)
 from tokenmill.recipe.request import Request, make_request, make_text_request
 from tokenmill.recipe.settings import OPTIONS
+from tokenmill.recipe.training_request import make_training_request
 from tokenmill.sources.inputs import Inputs
 from tokenmill.tokenizer import TokenizerSource
 
 if TYPE_CHECKING:
     from tokenmill.build.preview import Preview
     from tokenmill.corpus.reading import Record
-
-Path: TypeAlias = str | os.PathLike[str]
+    from tokenmill.tokenizer_training.report import TrainedTokenizer
 
 
 def pack(
@@ -118,6 +125,31 @@ def read(
     arguments = {"inputs": inputs, "sources": sources, **options}
     request = make_request(arguments, config, default_tokenizer="bytes")
     return read_corpus(request.sources, Reporter())
+
+
+def train_tokenizer(
+    inputs: Inputs | Dataset | None = None,
+    output: Path | None = None,
+    *,
+    config: Path | None = None,
+    texts: Iterable[str] | None = None,
+    sources: Sequence[SourceWithShare] | None = None,
+    **options: Unpack[TrainTokenizerOptions],
+) -> "TrainedTokenizer":
+    """Train a tokenizer, or `extend` one, write it to the folder `output`, and measure it.
+
+    It reads and cleans as `pack` does, and never learns from a val or test split. `options` are
+    those of `tokenmill train-tokenizer`, with underscores. Each of `sources` may have a `share`.
+
+    >>> texts = [f"The mill turned {number} times." for number in range(100)]
+    >>> made = tokenmill.train_tokenizer(texts=texts, output="mill", vocab_size=280)
+    >>> made.vocab_size, len(made.tokenizer.encode("The mill turned"))
+    (280, 3)
+    """
+    from tokenmill.tokenizer_training.trainer import train
+
+    given = {"inputs": inputs, "texts": texts, "sources": sources, "output": output}
+    return train(make_training_request({**given, **options}, config), Reporter())
 
 
 def _built(request: Request) -> Dataset:

@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from tokenmill.build.accounting import dropped_in, funnel_of, segments_of
 from tokenmill.build.job import Job, make_job
@@ -23,9 +22,10 @@ from tokenmill.core.manifest import FunnelRow
 from tokenmill.core.reporting import Reporter, notes_and_warnings
 from tokenmill.corpus.chunk_reading import Sample, bad_record, first_records, labels, spread_records
 from tokenmill.corpus.finding import Corpus, find_corpus
-from tokenmill.dataset.document import Document, Pair, Source
+from tokenmill.dataset.document import Document, Source
 from tokenmill.dataset.dropped import Dropped, dropped_entry
 from tokenmill.dataset.index import signals_in
+from tokenmill.dataset.split import content_of
 from tokenmill.formats.documents import Documents
 from tokenmill.parallel.blocks import BlockWriter
 from tokenmill.parallel.executor import InProcess
@@ -199,12 +199,7 @@ class _DryRun:
         batch = Documents.joined(batches)
         assert batch.origins is not None
         for row, at in enumerate(batch.origins.to_pylist()):
-            tokens = slice(*batch.offsets[row : row + 2])
-            ids, mask = batch.ids[tokens], None if batch.mask is None else batch.mask[tokens]
-            pair = None
-            if batch.pairs:
-                prompt, chosen = batch.pairs.prompt_tokens[row], batch.pairs.chosen_tokens[row]
-                pair = Pair(*np.split(ids, [prompt, prompt + chosen]))
+            ids, mask, pair = content_of(batch, row)
             place = at["file"], at["line"], at["piece"]
             source = Source(self._names[at["file"]], *place[1:], at["id"], at["category"])
             tokenizer = self._job.tokenizer

@@ -217,12 +217,12 @@ class StoredSplit(Sequence[Document]):
                 signals = entry.index.signals(run.start, run.stop) if entry.index else None
                 labels = batch.answer_labels(self.manifest.kind)
                 for row, (source, fields) in enumerate(zip(sources, records, strict=True)):
-                    ids, mask, pair = _content(batch, row)
+                    ids, mask, pair = content_of(batch, row)
                     facts = tokenizer, signals[row] if signals else {}, fields, labels[row]
                     yield Document(self.name, before + run[row], ids, mask, source, pair, *facts)
 
 
-def _content(batch: Documents, row: int) -> tuple[Ids, Flags | None, Pair | None]:
+def content_of(batch: Documents, row: int) -> tuple[Ids, Flags | None, Pair | None]:
     place = slice(batch.offsets[row], batch.offsets[row + 1])
     # Copies are writable, as PyTorch wants, and do not keep the whole batch alive.
     ids = batch.ids[place].copy()

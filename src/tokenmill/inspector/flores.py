@@ -21,8 +21,13 @@ _SENTENCES = re.compile(r"(?:\./)?(?:\w+/)?(dev|devtest)/(\w+\.\1)", re.ASCII)
 _REMEDY = "Check the network, or unpack a copy yourself and give its folder to --parallel."
 
 
+def cached_folder() -> Path:
+    """Return where it is, or will be once it is downloaded."""
+    return cache_folder() / "parallel" / NAME
+
+
 def flores_folder(reporter: Reporter) -> Path:
-    folder = cache_folder() / "parallel" / NAME
+    folder = cached_folder()
     if folder.is_dir():
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)

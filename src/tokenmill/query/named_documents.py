@@ -23,7 +23,7 @@ def select(
 
 
 def split_or_default(dataset: StoredDataset, name: str | None) -> StoredSplit:
-    return dataset[name or ("train" if "train" in dataset else next(iter(dataset)))]
+    return dataset[name or ("train" if "train" in dataset else next(iter(dataset), "train"))]
 
 
 def places_of(dataset: StoredDataset, index: str) -> tuple[str, range]:

@@ -41,6 +41,7 @@ class BytePairs:
         self._merges = _merges(self._tokens[self.FIXED :])
 
     def spec(self, learned: int) -> tuple[dict[str, Any], int]:
+        """Return a tokenizer.json, and how many tokens it learned: fewer if the text ran out."""
         tokens, merges = self._tokens[: self.FIXED + learned], self._merges[:learned]
         splitter = split_by(PATTERN)
         vocab = {token: id_ for id_, token in enumerate(tokens)}

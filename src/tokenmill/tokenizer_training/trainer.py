@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Protocol
 
 import regex
 
@@ -33,11 +32,6 @@ SAMPLE_BYTES = {"bpe": 400_000_000, "unigram": 50_000_000, "extension": 100_000_
 # word is a whole clause, a byte therefore costs many times as much.
 LONG_WORD_BYTES, LONG_WORD_COST = 24, 15
 GLIMPSE_BYTES = 200_000
-
-
-class _Learner(Protocol):
-    def spec(self, learned: int) -> tuple[dict[str, Any], int]:
-        """Return a tokenizer.json, and how many tokens it learned: fewer if the text ran out."""
 
 
 def train(request: TrainingRequest, reporter: Reporter) -> TrainedTokenizer:
@@ -95,7 +89,7 @@ def train(request: TrainingRequest, reporter: Reporter) -> TrainedTokenizer:
     )
 
 
-def _new_learner(request: TrainingRequest, sample: CorpusSample, most: int) -> _Learner:
+def _new_learner(request: TrainingRequest, sample: CorpusSample, most: int) -> Unigram | BytePairs:
     if request.vocabulary.model == "unigram":
         return Unigram(sample.drain())
     return BytePairs(sample.drain(), most, request.corpus.settings.running.workers)

@@ -10,6 +10,7 @@ from tokenmill.dataset.stored import StoredDataset
 from tokenmill.query.browsing import PagedDocuments, SampleList, SplitList
 from tokenmill.query.categories import contents_of
 from tokenmill.query.excerpts import Excerpt
+from tokenmill.query.named_documents import split_or_default
 from tokenmill.query.sample_file import SPLIT, SampleFile
 from tokenmill.query.statistics import statistics as count_statistics
 from tokenmill.query.watching import RawInput, Snapshot
@@ -137,7 +138,7 @@ class DatasetRoutes:
     def _list(self, snapshot: Snapshot, split: str | None) -> PagedDocuments:
         if isinstance(data := snapshot.browsable, SampleFile):
             return SampleList(data, self._jobs.scans.result(snapshot.key(), data.scan))
-        chosen = data[split or ("train" if "train" in data else next(iter(data), "train"))]
+        chosen = split_or_default(data, split)
         key, work = snapshot.key("contents", chosen.name), partial(contents_of, chosen)
         return SplitList(chosen, data.tokenizer, partial(self._jobs.counts.result, key, work))
 

@@ -19,7 +19,6 @@ from tokenmill.inspector.metrics import DEFAULT_WINDOW
 from tokenmill.inspector.parallel_text import ParallelText
 from tokenmill.steps.quality.rules import TABLE
 from tokenmill.steps.spelling.profiles import PROFILES
-from tokenmill.storage.downloads import cache_folder
 from tokenmill.tokenizer import Tokenizer
 from tokenmill.web import worker_calls
 from tokenmill.web.catalog import Catalog, last_part
@@ -199,8 +198,7 @@ class TokenizerRoutes:
         return flores.TITLE if parallel == flores.NAME else last_part(parallel)
 
     def _has_parallel_text(self) -> bool:
-        is_flores = self._site.parallel == flores.NAME
-        return not is_flores or (cache_folder() / "parallel" / flores.NAME).is_dir()
+        return self._site.parallel != flores.NAME or flores.cached_folder().is_dir()
 
 
 def _identity(tokenizers: Mapping[str, Tokenizer]) -> Hashable:
