@@ -133,9 +133,9 @@ def test_a_loop_is_found_wherever_it_lies_if_it_is_half(length, period, start, s
     assert tally.counts["repeating-document"] == (share >= 0.5)
 
 
-def test_a_very_long_document_is_checked_in_portions(tmp_path, monkeypatch):
-    ids = [BOS, *" ".join(sentences(10)).encode(), 999, EOS]
-    monkeypatch.setattr(token_pass, "PORTION_TOKENS", 300)
+def test_a_very_long_document_is_checked_in_portions(tmp_path):
+    ids = [BOS, *" ".join(sentences(1000, words=4000)).encode(), 999, EOS]
+    assert len(ids) > token_pass.PORTION_TOKENS
     report = tokenmill.check(write_megatron(tmp_path / "x", [ids]), tokenizer="bytes")
     assert [(found.code, found.count) for found in report.findings] == [("id-out-of-range", 1)]
     assert (report.documents, report.tokens) == (1, len(ids))

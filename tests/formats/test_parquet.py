@@ -49,10 +49,9 @@ def test_pairs_have_three_parts_and_their_texts():
     ]
 
 
-def test_row_groups_do_not_depend_on_batches_and_read_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "GROUP_TOKENS", 100)
+def test_row_groups_do_not_depend_on_batches_and_read_back(tmp_path):
     rng = np.random.default_rng(0)
-    offsets = offsets_of(rng.integers(1, 60, 200))
+    offsets = offsets_of(rng.integers(1, parquet.GROUP_TOKENS * 6 // 10, 200))
     ids, starts_row = rng.integers(0, 999, offsets[-1]), np.append(True, rng.random(199) < 0.4)
     chats = Documents(ids, offsets, ids > 300, starts_row=starts_row)
     [data] = {written(chats, "chat", step) for step in (1, 7, 200)}

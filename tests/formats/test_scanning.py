@@ -107,15 +107,14 @@ def test_tokens_with_no_separator_come_in_pieces(tmp_path):
     assert any("No separator" in sentence for sentence in data.inferred)
 
 
-def test_an_endless_document_is_cut_and_conversion_refuses(tmp_path, monkeypatch):
-    monkeypatch.setattr(scanning, "BLOCK_TOKENS", 10)
-    monkeypatch.setattr(scanning, "LONGEST_DOCUMENT", 30)
-    ids = [40] * 75 + [EOS]
+def test_an_endless_document_is_cut_and_conversion_refuses(tmp_path):
+    longest = scanning.LONGEST_DOCUMENT
+    ids = [40] * (2 * longest + longest // 2) + [EOS]
     path = shards.write_flat(tmp_path / "in/x.bin", [ids])
     with pytest.raises(tokenmill.UsageError, match="make up"):
         tokenmill.convert(path, tmp_path / "out", format="megatron")
     split = tokenmill.open(path)["train"]
-    assert [len(doc) for doc in split] == [30, 30, 16]
+    assert [len(doc) for doc in split] == [longest, longest, longest // 2 + 1]
     assert joined(ids_of(split)) == ids
 
 

@@ -2,15 +2,17 @@
 
 import csv
 import io
+import os
+import pty
 import re
-import sys
+import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
 
 import tokenmill
-from tests.support import real_tokenizer, run_process, write_jsonl
+from tests.support import command, real_tokenizer, run_process, write_jsonl
 from tokenmill.dataset.document import Document, Pair, Source
 
 HOSTILE = '<script>alert("x")</script>\x1b]0;title\x07\u202e'
@@ -96,11 +98,13 @@ def test_the_views(cli):
 
 
 @pytest.mark.parametrize("text", ["привет", "سلام"])
-def test_on_a_terminal_colours_leave_the_text_whole(cli, monkeypatch, text):
+def test_on_a_terminal_colours_leave_the_text_whole(monkeypatch, text):
     real_tokenizer("gpt2")
     monkeypatch.delenv("NO_COLOR", raising=False)
-    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    line = cli("inspect", text, "-t", "gpt2").out.split("\n")[1]
+    ours, theirs = pty.openpty()
+    subprocess.run(command("inspect", text, "-t", "gpt2"), stdout=theirs, check=True)
+    line = os.read(ours, 1 << 16).decode(errors="ignore").splitlines()[1]
+    os.close(ours), os.close(theirs)
     assert line.count("\x1b[0m") > 1
     assert re.sub(r"\x1b\[[\d;]*m", "", line) == text
 

@@ -6,15 +6,24 @@ import pytest
 
 import tokenmill
 from tests.formats.shards import write_megatron
-from tokenmill.query import categories
+from tokenmill.dataset.index import GROUP_ROWS
 
 
 def chosen(rows):
     return {(row["dataset"], row["split"], row["index"]) for row in rows}
 
 
-def test_each_category_gives_its_own_texts(mixed, records, tmp_path, monkeypatch):
-    monkeypatch.setattr(categories, "GROUP_ROWS", 7)
+def test_a_category_is_followed_through_a_long_index(packed):
+    count = 3 * GROUP_ROWS
+    data = packed([{"text": str(n), "category": "b" if n % 1000 else "a"} for n in range(count)])
+    rows = tokenmill.sample(data, per_category=70)
+    rare = sorted(int(row["text"]) for row in rows if row["category"] == "a")
+    assert rare == list(range(0, count, 1000))
+    assert all(row["text"] == str(row["index"]) == str(row["line"] - 1) for row in rows)
+    assert len(chosen(rows)) == len(rare) + 70
+
+
+def test_each_category_gives_its_own_texts(mixed, records, tmp_path):
     rows = tokenmill.sample(mixed.path, output=tmp_path / "s.jsonl", per_category=70)
     assert list(map(json.loads, (tmp_path / "s.jsonl").read_text().splitlines())) == rows
     assert Counter(row["category"] for row in rows) == {"web": 70, "code": 60, "unknown": 60}

@@ -124,20 +124,21 @@ def test_the_limit_bounds_the_hits_and_not_the_counts(mixed, records):
         assert bytes(mixed["val"][hit.index].ids[hit.start : hit.stop].tolist()) == b"word word"
 
 
-def test_workers_give_the_same_result(mixed, monkeypatch):
-    alone = search(mixed, "7 word", limit=25)
-    monkeypatch.setattr(token_pass, "IN_PROCESS_TOKENS", 0)
-    monkeypatch.setattr(token_pass, "TASK_TOKENS", 1000)
-    assert search(mixed, "7 word", limit=25, workers=2) == alone
+def test_workers_give_the_same_result(packed):
+    count = token_pass.IN_PROCESS_TOKENS // 10_000 + 1
+    data = packed([f"text {n} word".ljust(10_000, ".") for n in range(count)])
+    alone = search(data, "77 word", limit=25, workers=1)
+    assert alone.documents > 25
+    assert search(data, "77 word", limit=25, workers=2) == alone
 
 
-def test_a_very_long_document_is_read_in_pieces(packed, monkeypatch, bytes_read):
-    data = packed(["needle " * 100])
-    monkeypatch.setattr(token_pass, "PORTION_TOKENS", 50)
+def test_a_very_long_document_is_read_in_pieces(packed, bytes_read):
+    words = token_pass.PORTION_TOKENS // 7 + 100
+    data = packed(["needle " * words], max_document_bytes=1 << 30)
     result = search(data, "dle nee")
-    assert (result.matches, result.documents, result.tokens_read) == (99, 1, 702)
-    assert [(hit.start, hit.matches) for hit in result.hits] == [(4, 99)]
-    assert max(bytes_read) <= 2 * (50 + 7)
+    assert (result.matches, result.documents, result.tokens_read) == (words - 1, 1, 7 * words + 2)
+    assert [(hit.start, hit.matches) for hit in result.hits] == [(4, words - 1)]
+    assert max(bytes_read) <= 2 * (token_pass.PORTION_TOKENS + 7)
 
 
 def test_a_search_that_runs_out_of_time_says_so(mixed, cli):

@@ -56,9 +56,9 @@ def test_lines_and_chunks_are_numbered_within_their_record(pack):
     assert data.manifest.records == 3
 
 
-def test_a_record_larger_than_a_group_is_cleaned_in_order(pack, monkeypatch):
-    monkeypatch.setattr(characters, "GROUP_CHARS", 50)
-    lines = [line for n in range(40) for line in (f"\u0643 {n}", f"english {n}")]
+def test_a_record_larger_than_a_group_is_cleaned_in_order(pack):
+    english = "e" * (characters.GROUP_CHARS // 10)
+    lines = [line for n in range(40) for line in (f"\u0643 {n}", f"{english} {n}")]
     data = pack(["\n".join(lines)], split_lines=True, normalize="urdu", script="Arabic")
     assert byte_texts(data["train"]) == [f"\u06a9 {n}" for n in range(40)]
 

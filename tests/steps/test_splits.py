@@ -4,7 +4,6 @@ import pytest
 
 import tokenmill
 from tests.support import byte_texts, dataset_bytes, write_jsonl
-from tokenmill.build import pipeline
 
 pytestmark = pytest.mark.filterwarnings("ignore::tokenmill.TokenmillWarning")
 
@@ -91,8 +90,7 @@ def test_ready_made_splits_keep_their_copy_and_train_loses_its_own(tmp_path):
     ]
 
 
-def test_the_first_copy_survives_whatever_the_workers(tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "IN_PROCESS_BYTES", 0)
+def test_the_first_copy_survives_whatever_the_workers(tmp_path):
     for name in "cab":
         # Large enough that no two files share a task.
         padding = {"text": name, "unused": "x" * (3 << 20)}

@@ -6,15 +6,13 @@ from functools import partial
 import pytest
 
 from tokenmill import TokenmillError
-from tokenmill.web import jobs
 from tokenmill.web.jobs import Lane, ProcessLane, StillWorking
 from tokenmill.web.replies import Busy
 
 FOR_EVER = partial(time.sleep, 3600)
 
 
-def test_a_lane_shares_a_job_and_refuses_a_long_queue(monkeypatch):
-    monkeypatch.setattr(jobs, "WAIT_SECONDS", 0.01)
+def test_a_lane_shares_a_job_and_refuses_a_long_queue():
     lane, gate, runs = Lane("searches", width=1, kept=4, waiting=1), threading.Event(), []
 
     def work():
@@ -31,12 +29,12 @@ def test_a_lane_shares_a_job_and_refuses_a_long_queue(monkeypatch):
     assert (lane.result("a", work), len(runs)) == ("found", 2)
 
 
-def test_a_failure_is_not_remembered(monkeypatch):
-    monkeypatch.setattr(jobs, "WAIT_SECONDS", 60)
+def test_a_failure_is_not_remembered():
     lane = Lane("counts", width=1, kept=4)
+    lane.start("a", lambda: 1 / 0).exception(60)
     with pytest.raises(ZeroDivisionError):
         lane.result("a", lambda: 1 / 0)
-    assert lane.result("a", lambda: 1) == 1
+    assert lane.start("a", lambda: 1).result(60) == 1
 
 
 @pytest.mark.parametrize(
