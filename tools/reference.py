@@ -70,10 +70,10 @@ CLASSES = {
     "build.rule_trial:Rule": "step name low high dropped examples",
     "build.preview:PreviewedRecord": "source before after documents dropped",
     "build.mixing.shares:MixPlan": "sources tokens notes warnings to_json",
-    "checks.difference:Difference": (
+    "checks.diffing:Difference": (
         "added removed unchanged moved settings splits categories examples compared_by to_json"
     ),
-    "checks.difference:DiffExample": "split index tokens source excerpt",
+    "checks.diffing:DiffExample": "split index tokens source excerpt",
     "render.data_card:Card": "metadata to_json",
     "chat.encoder:EncodedChat": "ids mask text",
     "Tokenizer": "name family vocab_size bos_id eos_id special_tokens pieces encode decode",
