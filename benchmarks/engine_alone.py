@@ -9,6 +9,7 @@ from tokenmill.parallel.process import become_worker
 
 def main(name: str, *files: str) -> None:
     become_worker()
+    from tokenmill.core.utf8 import Utf8
     from tokenmill.tokenizer import load_tokenizer
     from tokenmill.tokenizer.engines import fast_engines
 
@@ -18,9 +19,9 @@ def main(name: str, *files: str) -> None:
     for path in files:
         with open(path, "rb") as file:
             while lines := file.readlines(1 << 20):
-                texts = [json.loads(line)["text"] for line in lines if line.strip()]
+                texts = Utf8.of(json.loads(line)["text"] for line in lines if line.strip())
                 began = time.perf_counter()
-                encode(texts, None)
+                encode(texts)
                 encoding += time.perf_counter() - began
     print(loading, encoding)
 

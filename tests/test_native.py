@@ -9,6 +9,9 @@ import pytest
 
 from tokenmill.native.function import native
 from tokenmill.native.instructions import (
+    bits_below,
+    bits_equal,
+    copy_32,
     eight_bytes,
     lowest_of_sixteen,
     put_eight_bytes,
@@ -48,9 +51,12 @@ def every_instruction(data, numbers, results) -> None:
     for place in range(100):
         eight = eight_bytes(data, place)
         put_eight_bytes(data, 200 + place, eight)
-        results[3 * place] = eight
-        results[3 * place + 1] = trailing_zeros(eight)
-        results[3 * place + 2] = lowest_of_sixteen(numbers, place)
+        copy_32(data, place, data, 260 + place)
+        results[5 * place] = eight
+        results[5 * place + 1] = trailing_zeros(eight)
+        results[5 * place + 2] = lowest_of_sixteen(numbers, place)
+        results[5 * place + 3] = bits_equal(data, place, 34)
+        results[5 * place + 4] = bits_below(data, place, 32)
 
 
 def test_the_instructions_do_what_their_python_says():

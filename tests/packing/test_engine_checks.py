@@ -15,7 +15,7 @@ TEXTS = [f"document number {n}" for n in range(60)]
 
 def use_engine(monkeypatch, change):
     def load(tokenizer, allow_special):
-        return lambda texts, utf8: tokenizer.encode_batch([change(text) for text in texts])
+        return lambda texts: tokenizer.encode_batch([change(text) for text in texts.strings])
 
     def engines(tokenizer, size, allow_special):
         return [Engine("fastokens", load)] if size else []

@@ -11,6 +11,7 @@ from sentencepiece import SentencePieceTrainer
 
 import tokenmill
 from tests.support import ROOT, packaged_file, public_data, real_tokenizer, write_jsonl
+from tokenmill.core.utf8 import Utf8
 from tokenmill.storage.caching import cached
 from tokenmill.tokenizer.compiled import word_cache
 from tokenmill.tokenizer.engines import fast_engines
@@ -115,7 +116,7 @@ def test_the_compiled_engine_gives_the_references_ids(name):
     texts += ["".join(awkward_texts(3000)), *("aab" * n for n in range(70, 80))]
     expected = rows(tokenizer.encode_batch(texts))
     for _ in ("new words", "known words"):
-        found = zip(texts, rows(encode(texts, None)), expected, strict=True)
+        found = zip(texts, rows(encode(Utf8.of(texts))), expected, strict=True)
         assert [text for text, ids, right in found if ids != right] == []
 
 
@@ -125,7 +126,7 @@ def test_a_full_word_cache_starts_again(monkeypatch):
     tokenizer = small_model()
     encode = fast_engines(tokenizer, LARGE, allow_special=False)[0].load(tokenizer, False)
     for texts in (awkward_texts(300), ["ti" * 50_000, "", "a"], awkward_texts(30)):
-        assert rows(encode(texts, None)) == rows(tokenizer.encode_batch(texts))
+        assert rows(encode(Utf8.of(texts))) == rows(tokenizer.encode_batch(texts))
 
 
 @pytest.mark.parametrize(

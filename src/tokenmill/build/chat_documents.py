@@ -20,6 +20,7 @@ from tokenmill.core.arrays import offsets_of
 from tokenmill.core.columns import to_arrow, to_lists, to_strings
 from tokenmill.core.drops import EXCERPT_CHARS, Drop
 from tokenmill.core.reporting import Remark
+from tokenmill.core.utf8 import Utf8
 from tokenmill.formats.documents import CARRY, PAIR_TEXTS
 from tokenmill.sources.records import Records
 
@@ -53,8 +54,7 @@ class ChatMaker:
             np.array(pieces, np.int64),
             self._columns(documents),
             content_keys=b"".join(map(_content_key, documents)) if settings.dedup.dedup else b"",
-            split_keys=[document.first_prompt.encode() for document in documents],
-            excerpts=[],
+            split_keys=Utf8.of(document.first_prompt for document in documents),
             measures={
                 name: np.array([document.counts.get(name, 0) for document in documents], np.int64)
                 for name in ("text_bytes", *TALLIES)
@@ -70,7 +70,6 @@ class ChatMaker:
             size = int(made.measures["text_bytes"].sum())
             made.funnel = {name: (count, size) for name, (count, _) in funnel.items()}
         if job.needs_keys:
-            made.excerpts = [document.first_prompt[:EXCERPT_CHARS] for document in documents]
             examples = map(batch.examples.__getitem__, record.tolist())
             found = list(map(self._words, examples, pieces))
             made.texts = [words for words, _ in found]

@@ -19,7 +19,7 @@ from tokenmill.chat.messages import SPOKEN_KEYS, holds_messages
 from tokenmill.chat.record_reader import RecordReader
 from tokenmill.core.arrays import offsets_of
 from tokenmill.core.columns import to_lists
-from tokenmill.core.drops import EXCERPT_CHARS
+from tokenmill.core.utf8 import Utf8
 from tokenmill.sources.records import Records
 
 _NOT_MESSAGES = ("tools", "functions", "documents", "chat_template_kwargs", "label", "kto_tag")
@@ -64,8 +64,7 @@ class ChatCleaner:
                 RECORD_COLUMN: pa.array([line + b"\n" for line in lines], pa.large_binary()),
             },
             content_keys=b"".join(xxhash.xxh3_128_digest(b"%a" % _content(e)) for e in keyed),
-            split_keys=[example.first_prompt.encode() for example in examples],
-            excerpts=[example.first_prompt[:EXCERPT_CHARS] for example in examples],
+            split_keys=Utf8.of(example.first_prompt for example in examples),
             measures={"text_bytes": sizes},
             dropped=batch.dropped,
             remarks=batch.remarks,

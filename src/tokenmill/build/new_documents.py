@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tokenmill.core.arrays import Ints
 from tokenmill.core.drops import Drop
 from tokenmill.core.reporting import Remark
+from tokenmill.core.utf8 import Utf8
 from tokenmill.sources.records import Records
 from tokenmill.tokenizer.verified import VerifiedEncoder
 
@@ -26,15 +27,13 @@ class NewDocuments:
     """The stored content, as `Documents.from_table` describes; the same columns in every batch."""
     content_keys: bytes
     """16 bytes per document, equal for duplicates. Needed only with `--dedup`."""
-    split_keys: list[bytes]
-    """Documents with equal keys go to one split."""
-    excerpts: list[str]
-    """Needed only if `Job.needs_keys`."""
+    split_keys: Utf8
+    """Documents with equal keys go to one split. One that dedup drops is listed by its key."""
     measures: dict[str, Ints]
     """Numbers per document, which the manifest's `counts` sum over those kept. Has `text_bytes`."""
     dropped: list[Drop]
     remarks: Counter[Remark] = field(default_factory=Counter)
-    texts: list[bytes] = field(default_factory=list)
+    texts: Sequence[bytes] = ()
     """Each document's words in UTF-8, with no template. Needed only if `Job.needs_keys`."""
     preambles: Sequence[int] = ()
     """For chats, the bytes at the start of each of `texts` that are system messages."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tokenmill.build.cleaned_records import FieldTypes, merged_types, types_to_bytes
@@ -16,6 +17,7 @@ from tokenmill.build.segments import Segment
 from tokenmill.build.splits import assign_splits, records_in_two_splits
 from tokenmill.core.arrays import Ints, row_sums
 from tokenmill.core.columns import (
+    from_bytes,
     from_lists,
     keep_rows,
     list_lengths,
@@ -23,8 +25,9 @@ from tokenmill.core.columns import (
     to_numpy,
     to_strings,
 )
-from tokenmill.core.drops import Drop
+from tokenmill.core.drops import EXCERPT_CHARS, Drop
 from tokenmill.core.reporting import Remark
+from tokenmill.core.utf8 import Utf8
 from tokenmill.corpus.chunk_reading import labels
 from tokenmill.dataset.index import DROPPED_SCHEMA, SIGNAL_PREFIX
 from tokenmill.dedup.corpus_step import CorpusStep, Keyable
@@ -157,7 +160,7 @@ class PartBuilder:
         _gather(self._measures, measures)
         _gather(self._numbers, numbers)
         if self._steps:
-            self._excerpts["excerpt"].append(_strings(made.excerpts))
+            self._excerpts["excerpt"].append(_excerpts(made.split_keys))
         if shown := max((step.shown_bytes for step in self._steps), default=0):
             heads = [text[:shown].decode(errors="ignore") for text in made.texts]
             self._excerpts["text"].append(_strings(heads))
@@ -234,6 +237,11 @@ def dropped_table(columns: dict[str, Any]) -> pa.Table:
         for field in DROPPED_SCHEMA
     }
     return pa.table(fixed | {n: c for n, c in columns.items() if n.startswith(SIGNAL_PREFIX)})
+
+
+def _excerpts(texts: Utf8) -> pa.Array:
+    whole = from_bytes(pa.large_string(), texts.data, texts.offsets)
+    return pc.utf8_slice_codeunits(whole, 0, EXCERPT_CHARS).cast(pa.string())
 
 
 def _signal_column(signal: Signal, values: NDArray[Any]) -> pa.Array:

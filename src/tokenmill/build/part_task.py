@@ -19,7 +19,6 @@ from tokenmill.build.splits import splits_after_edit
 from tokenmill.build.tasks import Task, chunks_by_part
 from tokenmill.build.text_documents import TextMaker
 from tokenmill.core.columns import (
-    from_bytes,
     from_lists,
     list_lengths,
     take_rows,
@@ -27,6 +26,7 @@ from tokenmill.core.columns import (
     to_numpy,
 )
 from tokenmill.core.errors import TokenmillError
+from tokenmill.core.utf8 import JoinedUtf8
 from tokenmill.corpus.chunk_reading import read
 from tokenmill.dataset.index import SIGNAL_PREFIX
 from tokenmill.formats.documents import CARRY
@@ -106,7 +106,7 @@ class PartTask:
                 batch.texts = step.edit(batch.texts, to_numpy(table["row"]), edits)
             batch.step = step.name
             batch.drop_blank()
-            left, batch.step = (len(batch), int(batch.utf8()[1].sum())), ""
+            left, batch.step = (len(batch), batch.utf8().size), ""
             made = maker.tokenized(batch) if encoder else maker.as_bytes(batch)
             carried = (name for name in table.column_names if name.startswith(CARRY))
             made.columns |= {n: table[n].chunk(0).take(to_arrow(made.record)) for n in carried}
@@ -208,7 +208,7 @@ def _in_batches(part: Part) -> Iterable[pa.Table]:
 
 
 def _batch_of(table: pa.Table, job: Job) -> Batch:
-    texts = from_bytes(pa.large_string(), *from_lists(table["ids"])).to_pylist()
+    texts = JoinedUtf8(*from_lists(table["ids"]))
     batch = Batch(texts, np.arange(len(texts)), ObjectRecords([], [], last_line=0))
     batch.piece = to_numpy(table["piece"]).astype(np.int64)
     for signal in job.signals:

@@ -1,13 +1,12 @@
 """Assign documents to splits by a hash of their content, so that order and size play no part."""
 
-import hashlib
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill.build.new_documents import NewDocuments
+from tokenmill.build.sha1 import seeded_digests
 from tokenmill.core.arrays import Ints
+from tokenmill.core.utf8 import Utf8
 from tokenmill.corpus.finding import BY_RECORD
 from tokenmill.recipe.groups import SPLITS
 from tokenmill.recipe.settings import Settings
@@ -40,8 +39,8 @@ def records_in_two_splits(record: Ints, splits: NDArray[np.uint8]) -> int:
     return len(np.unique(record[1:][crosses]))
 
 
-def _by_hash(keys: Sequence[bytes], settings: Settings) -> NDArray[np.uint8]:
-    shares = hash_shares(keys, settings.splits.split_seed)
+def _by_hash(keys: Utf8, settings: Settings) -> NDArray[np.uint8]:
+    shares = seeded_digests(keys, settings.splits.split_seed)[:, :8].view(">u8")[:, 0] / 2.0**64
     is_held_out = [
         shares < settings.splits.val,
         shares < settings.splits.val + settings.splits.test,
@@ -49,15 +48,7 @@ def _by_hash(keys: Sequence[bytes], settings: Settings) -> NDArray[np.uint8]:
     return np.select(is_held_out, [1, 2], 0).astype(np.uint8)
 
 
-def hash_shares(keys: Sequence[bytes], seed: int) -> NDArray[np.float64]:
-    """Map keys to [0, 1): the first 8 bytes of the SHA-1 of "seed:key", over 2^64."""
-    prefix, sha1 = b"%d:" % seed, hashlib.sha1
-    digests = b"".join([sha1(prefix + key).digest() for key in keys])
-    heads = np.frombuffer(digests, [("head", ">u8"), ("rest", "V12")])["head"]
-    return np.asarray(heads / 2.0**64)
-
-
-def _group_keys(made: NewDocuments, records: Records, settings: Settings) -> list[bytes]:
+def _group_keys(made: NewDocuments, records: Records, settings: Settings) -> Utf8:
     """Key documents by their record's group. A record in no group is a group of its own."""
     owners = made.record.tolist()
     keys: dict[int, bytes] = {}
@@ -75,7 +66,7 @@ def _group_keys(made: NewDocuments, records: Records, settings: Settings) -> lis
             texts = Normalizer(settings.cleaning).each(texts)
         keys.update(zip(alone, map(_as_key, texts), strict=True))
     # A chat's documents share their key already.
-    return [keys.setdefault(r, key) for r, key in zip(owners, made.split_keys, strict=True)]
+    return Utf8([keys.setdefault(r, key) for r, key in zip(owners, made.split_keys, strict=True)])
 
 
 def _as_key(value: object) -> bytes:

@@ -1,33 +1,26 @@
 """Records of text to documents: through the steps, then to tokens, or to bytes that stay text."""
 
-import os
 from collections.abc import Callable
 from functools import cached_property
-from itertools import compress, count, groupby, repeat
-from operator import contains
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from tokenmill.build.cleaned_records import RECORD_COLUMN, record_lines
 from tokenmill.build.job import Job
 from tokenmill.build.new_documents import NewDocuments
+from tokenmill.build.sha1 import seeded_digests
 from tokenmill.core import drops
-from tokenmill.core.arrays import Ints, offsets_of
 from tokenmill.core.characters import count_words
 from tokenmill.core.columns import to_lists
-from tokenmill.core.drops import EXCERPT_CHARS
 from tokenmill.core.errors import DataError
+from tokenmill.core.utf8 import Spellings
 from tokenmill.formats import format_named
 from tokenmill.sources.records import Records
 from tokenmill.steps.batch import Batch
 from tokenmill.steps.chain import Chain
 from tokenmill.tokenizer import Encoded
 from tokenmill.tokenizer.verified import VerifiedEncoder
-
-# So many short texts are quicker to search as one.
-MANY_TEXTS = 2000
 
 
 class TextMaker:
@@ -38,6 +31,10 @@ class TextMaker:
     @cached_property
     def encoder(self) -> VerifiedEncoder:
         return self._job.encoder(allow_special=self._job.settings.tokens.allow_special)
+
+    @cached_property
+    def _special_spellings(self) -> Spellings:
+        return Spellings(self._job.tokenizer.special_tokens)
 
     def make(self, records: Records) -> NewDocuments:
         job = self._job
@@ -50,22 +47,20 @@ class TextMaker:
             carried = list(map(lines.__getitem__, made.record.tolist()))
             made.columns[RECORD_COLUMN] = pa.array(carried, pa.large_binary())
         made.funnel, made.field_types = funnel, field_types
-        if job.needs_keys:
-            made.excerpts = [text[:EXCERPT_CHARS] for text in batch.texts]
         if job.settings.dedup.dedup:
-            made.content_keys = b"".join(map(xxhash.xxh3_128_digest, made.texts))
+            # The splits need the same digests.
+            digests = seeded_digests(batch.utf8(), job.settings.splits.split_seed)
+            made.content_keys = digests[:, :16].tobytes()
         return made
 
     def as_bytes(self, batch: Batch) -> NewDocuments:
-        utf8, sizes = batch.utf8()
-        return _documents(
-            batch, Encoded(np.frombuffer(b"".join(utf8), np.uint8), offsets_of(sizes))
-        )
+        return _documents(batch, Encoded(batch.utf8().data, batch.utf8().offsets))
 
     def tokenized(self, batch: Batch) -> NewDocuments:
         job, encoded = self._job, self._encode(batch)
         made = _documents(batch, encoded.framed(bos=job.bos, eos=job.eos, dtype=job.contents.dtype))
-        made.measures["special_text"] = self._has_special_text(batch.texts, made.texts)
+        made.measures["special_text"] = has_special = np.zeros(len(batch), np.int64)
+        has_special[self._special_spellings.rows_in(batch.utf8())] = 1
         if format_named(job.format).counts_words:
             made.measures["words"] = count_words(made.texts)
         if job.settings.tokens.allow_special:
@@ -81,9 +76,9 @@ class TextMaker:
         return made
 
     def _drop_unstorable(self, batch: Batch) -> None:
-        if batch.may_have_surrogates:
+        if batch.utf8().may_have_surrogates:
             _fail_each(batch, _require_unicode)
-        limit, sizes = self._job.settings.input.max_document_bytes, batch.utf8()[1]
+        limit, sizes = self._job.settings.input.max_document_bytes, batch.utf8().sizes
         batch.fail(
             {
                 place: f"the document has {sizes[place]:,} bytes, and the limit is {limit:,}"
@@ -94,46 +89,25 @@ class TextMaker:
 
     def _encode(self, batch: Batch) -> Encoded:
         try:
-            encoded = self.encoder.encode(batch.texts, batch.utf8()[0])
+            encoded = self.encoder.encode(batch.utf8())
         except DataError:
             _fail_each(batch, lambda text: self.encoder.encode([text]))
-            encoded = self.encoder.encode(batch.texts)
+            encoded = self.encoder.encode(batch.utf8())
         # Some tokenizers discard control characters, which can leave nothing.
         is_empty = np.diff(encoded.offsets) == 0
         batch.drop(is_empty, drops.EMPTY, lambda place: "the tokenizer gives it no token")
         return Encoded(encoded.ids, encoded.offsets[np.append(True, ~is_empty)])
 
-    @cached_property
-    def _special_prefixes(self) -> list[bytes]:
-        names = sorted(map(str.encode, self._job.tokenizer.special_tokens))
-        groups = groupby(names, key=lambda name: name[:2])
-        return [os.path.commonprefix(list(group)) or b"" for _, group in groups]  # noqa: RUF071
-
-    def _has_special_text(self, texts: list[str], utf8: list[bytes]) -> Ints:
-        found = np.zeros(len(texts), np.int64)
-        pattern = self._job.tokenizer.special_pattern
-        prefixes = self._special_prefixes
-        if len(texts) > MANY_TEXTS:
-            whole = b"".join(utf8)
-            prefixes = [prefix for prefix in prefixes if prefix in whole]
-        for prefix in prefixes:
-            # The test for one byte runs at memory speed. The bar of "<|" spares the most texts.
-            for place in compress(count(), map(contains, utf8, repeat(prefix[:2][-1]))):
-                if prefix in utf8[place] and pattern.search(texts[place]):
-                    found[place] = 1
-        return found
-
 
 def _documents(batch: Batch, content: Encoded) -> NewDocuments:
-    utf8, sizes = batch.utf8()
+    utf8 = batch.utf8()
     return NewDocuments(
         batch.record,
         batch.piece,
         {"ids": to_lists(content.ids, content.offsets)},
         content_keys=b"",
         split_keys=utf8,
-        excerpts=[],
-        measures={"text_bytes": sizes},
+        measures={"text_bytes": utf8.sizes},
         dropped=batch.dropped,
         remarks=batch.remarks,
         texts=utf8,

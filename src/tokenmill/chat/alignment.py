@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tokenmill.chat.conversation import Range
 from tokenmill.core.arrays import Flags, Ids, Ints, offsets_of, rows_at
+from tokenmill.core.utf8 import Utf8
 from tokenmill.tokenizer import Encoded
 from tokenmill.tokenizer.results import Aligned
 from tokenmill.tokenizer.verified import VerifiedEncoder
@@ -46,8 +47,8 @@ class Aligner:
 
     def align(self, texts: Sequence[Marked]) -> list[Tokens]:
         strings = [marked.text for marked in texts]
-        utf8 = list(map(str.encode, strings))
-        encoded = self._encoder.encode(strings, utf8)
+        utf8 = Utf8.of(strings)
+        encoded = self._encoder.encode(utf8)
         bounds = offsets_of(self._tokenizer.byte_lengths.take(encoded.ids))
         adds_up = self._adds_up(encoded, bounds, utf8).tolist()
         counts = [len(marked.places) for marked in texts]
@@ -67,7 +68,7 @@ class Aligner:
                 found.append(Tokens(ids[offsets[row] : offsets[row + 1]], before[own], after[own]))
         return found
 
-    def _adds_up(self, encoded: Encoded, bounds: Ints, utf8: list[bytes]) -> Flags:
+    def _adds_up(self, encoded: Encoded, bounds: Ints, utf8: Utf8) -> Flags:
         """A normaliser can shorten one stretch and lengthen another, so the total is no proof.
 
         Every token's first byte must also be in the text just where the sum puts it.
@@ -128,7 +129,7 @@ class Aligner:
         return np.array([found.ids, found.starts + start, found.ends + start], np.int64)
 
 
-def _in_bytes(places: Ints, rows: Ints, texts: list[str], utf8: list[bytes]) -> Ints:
+def _in_bytes(places: Ints, rows: Ints, texts: list[str], utf8: Utf8) -> Ints:
     """Turn places in characters, each in the text of its row, into places in bytes."""
     # Bytes 80 to BF continue a character. Each moves every later character on by one.
     continuing = np.flatnonzero(np.frombuffer(b"".join(utf8), np.int8) < -0x40)

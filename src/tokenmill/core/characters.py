@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill.core.arrays import Ints, code_points, offsets_of, row_sums
+from tokenmill.core.utf8 import SPACES
 
 # Small enough for a block's code points to stay in the processor's cache.
 BLOCK_CHARS = 1 << 16
 GROUP_CHARS = 1 << 21
 _UNKNOWN = 255
-_WIDE_SPACES = [chr(code).encode() for code in range(0x80, 0x3001) if chr(code).isspace()]
-_WIDE_CODES = [int.from_bytes(space.ljust(3, b"\0")) for space in _WIDE_SPACES]
+_WIDE_CODES = [int.from_bytes(space.ljust(3, b"\0")) for space in SPACES if len(space) > 1]
 
 
 def in_groups(texts: Sequence[str]) -> Iterator[Sequence[str]]:

@@ -24,11 +24,11 @@ from tokenmill.storage import join
 class Keyable(NamedTuple):
     """What is known of a batch of documents, a value for each."""
 
-    texts: list[bytes]
+    texts: Sequence[bytes]
     """In UTF-8. For a chat or a pair, its messages joined."""
     content_keys: bytes
     """With `--dedup`, 16 bytes that are equal for duplicates."""
-    split_keys: list[bytes]
+    split_keys: Sequence[bytes]
     """A text, or a chat's first prompt."""
     preambles: Sequence[int] = ()
     """For chats, the bytes at the start of each text that are system messages."""

@@ -15,6 +15,7 @@ from tokenmill.native import instructions
 # Division by zero does not raise, and nothing counts references.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _I8, _I32, _I64 = map(ir.IntType, (8, 32, 64))
+_32_BYTES = ir.VectorType(_I8, 32)
 
 
 def machine_code(
@@ -79,6 +80,28 @@ def _put_eight_bytes(typing: Any, array: Any, index: Any, value: Any) -> Any:
     return numba.void(array, numba.int64, numba.uint64), generate
 
 
+def _copy_32(typing: Any, source: Any, index: Any, target: Any, place: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = builder.load(_address(builder, arguments, _32_BYTES), align=1)
+        builder.store(vector, _address(builder, arguments[2:], _32_BYTES), align=1)
+
+    return numba.void(source, numba.int64, target, numba.int64), generate
+
+
+def _bits_where(comparison: str) -> Any:
+    def bits(typing: Any, array: Any, index: Any, byte: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vector = builder.load(_address(builder, arguments, _32_BYTES), align=1)
+            first = builder.insert_element(_32_BYTES(None), arguments[2], _I32(0))
+            repeated = builder.shuffle_vector(first, first, ir.VectorType(_I32, 32)([0] * 32))
+            flags = builder.icmp_unsigned(comparison, vector, repeated)
+            return builder.zext(builder.bitcast(flags, _I32), _I64)
+
+        return numba.int64(array, numba.int64, numba.uint8), generate
+
+    return bits
+
+
 def _lowest_of_sixteen(typing: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = builder.load(_address(builder, arguments, ir.VectorType(_I32, 16)), align=4)
@@ -100,6 +123,9 @@ _INSTRUCTIONS = {
     instructions.prefetch: intrinsic(_prefetch),
     instructions.eight_bytes: intrinsic(_eight_bytes),
     instructions.put_eight_bytes: intrinsic(_put_eight_bytes),
+    instructions.copy_32: intrinsic(_copy_32),
+    instructions.bits_equal: intrinsic(_bits_where("==")),
+    instructions.bits_below: intrinsic(_bits_where("<")),
     instructions.lowest_of_sixteen: intrinsic(_lowest_of_sixteen),
     instructions.trailing_zeros: intrinsic(_trailing_zeros),
 }

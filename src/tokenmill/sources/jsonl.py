@@ -1,6 +1,7 @@
 """JSON Lines, and the parsing of records that every JSON reader shares."""
 
 import gc
+import io
 import json
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,13 +13,23 @@ import numpy as np
 from tokenmill.core.arrays import Ints
 from tokenmill.core.decoding import without_marks
 from tokenmill.recipe.groups import InputOptions
-from tokenmill.sources.chunks import MAX_VALUES, Chunk, FileReader, count_unquoted, most_values
-from tokenmill.sources.lines import cut_lines, line_batches
+from tokenmill.sources.chunks import (
+    BATCH_RECORDS,
+    MAX_VALUES,
+    Chunk,
+    FileReader,
+    count_unquoted,
+    most_values,
+)
+from tokenmill.sources.json_texts import scanned
+from tokenmill.sources.lines import cut_lines, line_blocks
 from tokenmill.sources.records import BadRecord, ObjectRecords, Records, excerpt_of, not_utf8
 from tokenmill.storage import store_of
 
 # Far enough below Python's own limit that any later step can walk a record.
 MAX_NESTING = 128
+# Less would not repay loading the scanner.
+SCANNED_CHUNK_BYTES = 3 << 20
 
 _decode = msgspec.json.Decoder().decode
 _FAILURES = (ValueError, msgspec.DecodeError, RecursionError)
@@ -27,10 +38,22 @@ _TOO_DEEP = f"the JSON is nested too deeply (the limit is {MAX_NESTING} levels)"
 
 
 def read_jsonl(chunk: Chunk, options: InputOptions) -> Iterator[Records]:
-    for before, lines in line_batches(chunk, options, raw=True):
-        records = parse_records(lines, np.arange(before + 1, before + len(lines) + 1), options)
-        records.has_schema = chunk.file.has_schema
-        yield records
+    name, before = options.text_field or "text", 0
+    size = chunk.stop - chunk.start if chunk.data is None else len(chunk.data)
+    scans = options.kind == "text" and "." not in name and size >= SCANNED_CHUNK_BYTES
+    for block in line_blocks(chunk, options):
+        found = scanned(block, name, before, MAX_NESTING) if scans else None
+        for records in found or _parsed(block, before, options):
+            records.has_schema, before = chunk.file.has_schema, records.last_line
+            yield records
+
+
+def _parsed(block: bytes, before: int, options: InputOptions) -> Iterator[Records]:
+    lines = io.BytesIO(block).readlines()
+    numbers = np.arange(len(lines)) + before + 1
+    for start in range(0, len(lines), BATCH_RECORDS):
+        some = slice(start, start + BATCH_RECORDS)
+        yield parse_records(lines[some], numbers[some], options)
 
 
 def placed_records(path: str, offset: int = 0, line: int = 1) -> Iterator[tuple[int, int, Any]]:

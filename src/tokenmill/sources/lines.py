@@ -80,16 +80,16 @@ def cut_groups(
         yield Chunk(file, layout, start, file.size, bytes(pending), before)
 
 
-def line_batches(
-    chunk: Chunk, options: InputOptions, *, raw: bool = False
-) -> Iterator[tuple[int, list[bytes]]]:
-    """Yield a chunk's lines, with how many came before them. `raw` lines are as stored."""
+def line_blocks(chunk: Chunk, options: InputOptions) -> Iterator[bytes]:
+    """Yield a chunk's whole lines as they are stored, about a batch at a time."""
+    return _blocks_in_range(chunk, options) if chunk.data is None else _slices(chunk.data)
+
+
+def line_batches(chunk: Chunk, options: InputOptions) -> Iterator[tuple[int, list[bytes]]]:
+    """Yield a chunk's lines, with how many came before them."""
     before = 0
-    for block in _blocks_in_range(chunk, options) if chunk.data is None else _slices(chunk.data):
-        if raw:
-            lines = io.BytesIO(block).readlines()
-        else:
-            lines = without_marks(block).removesuffix(b"\n").split(b"\n")
+    for block in line_blocks(chunk, options):
+        lines = without_marks(block).removesuffix(b"\n").split(b"\n")
         for start in range(0, len(lines), BATCH_RECORDS):
             yield before + start, lines[start : start + BATCH_RECORDS]
         before += len(lines)

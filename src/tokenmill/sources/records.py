@@ -12,6 +12,7 @@ import numpy as np
 from tokenmill.core.arrays import Ints
 from tokenmill.core.drops import EXCERPT_CHARS
 from tokenmill.core.reporting import Remark
+from tokenmill.core.utf8 import Utf8
 from tokenmill.sources.survey import survey_objects
 
 
@@ -56,6 +57,10 @@ class Records(ABC):
     def texts(self, name: str | None) -> list[Any]:
         """Like `field`, but a record that is only a text gives itself."""
         return self.field(name or "text")
+
+    def utf8(self, name: str | None) -> Utf8 | None:
+        """Return the `texts`, if all are strings and the reader has them in UTF-8 already."""
+        return None
 
     def survey(self) -> Counter[str]:
         """Name each field that has a value in some record, with about how much prose it holds."""

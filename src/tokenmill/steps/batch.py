@@ -13,6 +13,7 @@ from tokenmill.core import drops
 from tokenmill.core.arrays import Flags, Ints
 from tokenmill.core.drops import EXCERPT_CHARS, Drop
 from tokenmill.core.reporting import Remark
+from tokenmill.core.utf8 import Utf8
 from tokenmill.sources.fields import why_no_text
 from tokenmill.sources.records import Records
 
@@ -26,9 +27,10 @@ class Batch:
     excerpt_chars = EXCERPT_CHARS
     """How much is listed of a text that it drops."""
 
-    def __init__(self, texts: list[str], record: Ints, records: Records) -> None:
-        self.texts = texts
-        """To edit them, assign a list of the same length."""
+    def __init__(self, texts: list[str] | Utf8, record: Ints, records: Records) -> None:
+        # Strings are made only for a step that asks for them, and then they are what counts.
+        self._texts: list[str] | None = None if isinstance(texts, Utf8) else texts
+        self._utf8 = texts if isinstance(texts, Utf8) else Utf8([])
         self.records = records
         self.record = record
         """The record of each text, as a position in `records`."""
@@ -41,14 +43,12 @@ class Batch:
         """The name of the step at work."""
         self.is_trial = False
         """Whether drops are only listed, so that every step gets to judge every text."""
-        self._encoded_texts: list[str] = []
-        self._utf8: list[bytes] = []
-        self._sizes = np.zeros(0, np.int64)
-        self.may_have_surrogates = False
 
     @classmethod
     def of(cls, records: Records, text_field: str | None) -> Self:
         """Take each record's text; a record without one is a bad record."""
+        if utf8 := records.utf8(text_field):
+            return cls(utf8, np.arange(len(utf8)), records)
         found = records.texts(text_field)
         if set(map(type, found)) <= {str}:
             return cls(list(found), np.arange(len(found)), records)
@@ -66,7 +66,18 @@ class Batch:
         return batch
 
     def __len__(self) -> int:
-        return len(self.texts)
+        return len(self.record)
+
+    @property
+    def texts(self) -> list[str]:
+        """To edit them, assign a list of the same length."""
+        if self._texts is None:
+            self._texts = list(self._utf8.strings)
+        return self._texts
+
+    @texts.setter
+    def texts(self, texts: list[str]) -> None:
+        self._texts = texts
 
     @property
     def fields(self) -> list[dict[str, Any]]:
@@ -108,8 +119,7 @@ class Batch:
         self.signals[name] = self._for_each_text(values, self.signals[name].dtype, "signal")
 
     def drop_blank(self) -> None:
-        if not all(self.texts) or any(map(str.isspace, self.texts)):
-            self.drop((self.measure(len) == 0) | (self.measure(str.isspace) > 0), drops.EMPTY)
+        self.drop(self.utf8().blanks(), drops.EMPTY)
 
     def drop_records(self, found: Iterable[Drop]) -> None:
         """Drop every text of some records. A bad record is listed once, however it was cut."""
@@ -157,34 +167,16 @@ class Batch:
         twin.texts = list(map(self.texts.__getitem__, chosen.tolist()))
         twin.record, twin.piece = self.record[chosen], self.piece[chosen]
         twin.signals = {name: values[chosen] for name, values in self.signals.items()}
-        twin._encoded_texts, twin._utf8 = list(self._encoded_texts), list(self._utf8)
         return twin
 
     def measure(self, function: Callable[[str], int]) -> Ints:
         return np.fromiter(map(function, self.texts), np.int64, len(self.texts))
 
-    def utf8(self) -> tuple[list[bytes], Ints]:
-        """Return the texts' bytes and their sizes. A text is encoded again only once edited."""
-        texts, before = self.texts, self._encoded_texts
-        if len(texts) != len(before):
-            self._utf8 = self._encoded(texts)
-        elif texts == before:  # Quick, since a text that was not edited is the same object.
-            return self._utf8, self._sizes
-        else:
-            edited = [place for place, text in enumerate(texts) if text is not before[place]]
-            for place, data in zip(edited, self._encoded([texts[p] for p in edited]), strict=True):
-                self._utf8[place] = data
-        self._encoded_texts = list(texts)
-        self._sizes = np.fromiter(map(len, self._utf8), np.int64, len(texts))
-        return self._utf8, self._sizes
-
-    def _encoded(self, texts: Sequence[str]) -> list[bytes]:
-        try:
-            return list(map(str.encode, texts))
-        except UnicodeEncodeError:
-            # No fault yet: a filter may drop such a text, or a user's step may mend it.
-            self.may_have_surrogates = True
-            return [text.encode(errors="surrogatepass") for text in texts]
+    def utf8(self) -> Utf8:
+        """Return the texts' bytes: the same object, until a text is edited or dropped."""
+        if self._texts is not None:
+            self._utf8 = self._utf8.edited(self._texts)
+        return self._utf8
 
     def _for_each_text(self, values: ArrayLike, dtype: Any, method: str) -> NDArray[Any]:
         array = np.asarray(values, dtype)
@@ -193,10 +185,11 @@ class Batch:
         return array
 
     def _listed(self, drop: Drop, place: int) -> Drop:
+        text = self._utf8.text(place) if self._texts is None else self._texts[place]
         return drop._replace(
             record=int(self.record[place]),
             piece=int(self.piece[place]),
-            excerpt=self.texts[place][: self.excerpt_chars],
+            excerpt=text[: self.excerpt_chars],
             step=self.step,
             signals={name: values.item(place) for name, values in self.signals.items()},
         )
@@ -205,10 +198,6 @@ class Batch:
         if not unwanted.any():
             return
         kept = ~unwanted
-        flags = kept.tolist()
-        if len(self._encoded_texts) == len(flags):
-            self._encoded_texts = list(compress(self._encoded_texts, flags))
-            self._utf8, self._sizes = list(compress(self._utf8, flags)), self._sizes[kept]
-        self.texts = list(compress(self.texts, flags))
+        self._utf8, self._texts = self.utf8().kept(kept), None
         self.record, self.piece = self.record[kept], self.piece[kept]
         self.signals = {name: values[kept] for name, values in self.signals.items()}

@@ -48,16 +48,16 @@ class Chain:
         """Apply every step. Return the documents and bytes that were left after each."""
         for signal in self.signals:
             batch.signals[signal.name] = signal.unmeasured(len(batch))
-        funnel = {READ: (len(batch), int(batch.utf8()[1].sum()))}
+        funnel = {READ: (len(batch), batch.utf8().size)}
         is_cut = False
         for step in self.steps:
-            batch.step, before = step.name, batch.texts
+            batch.step, before = step.name, batch.utf8()
             if len(batch):
                 step.apply(batch)
-            if is_cut and batch.texts is not before:
+            if is_cut and batch.utf8() is not before:
                 batch.drop_blank()
             is_cut = is_cut or isinstance(step, DropEmpty)
-            funnel[step.name] = len(batch), int(batch.utf8()[1].sum())
+            funnel[step.name] = len(batch), batch.utf8().size
         batch.step = ""
         return funnel
 

@@ -68,7 +68,7 @@ class LanguageFilter(Step):
 
     def apply(self, batch: Batch) -> None:
         model, wanted, labels, remarks = self._choice
-        samples = list(map(_sample, batch.utf8()[0]))
+        samples = list(map(_sample, batch.utf8().rows))
         groups = (samples[at : at + GROUP] for at in range(0, len(samples), GROUP))
         judged = [model.judge(group, wanted) for group in groups]
         best, scores = map(np.concatenate, zip(*judged, strict=True))

@@ -47,7 +47,7 @@ class PersonalData(Step):
         return f"phonenumbers {phonenumbers.__version__}"
 
     def apply(self, batch: Batch) -> None:
-        edited, counts = _masked(batch.utf8()[0])
+        edited, counts = _masked(batch.utf8().rows)
         for kind, values in counts.items():
             batch.signal(kind.signal, values)
         if edited:

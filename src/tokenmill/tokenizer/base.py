@@ -13,8 +13,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from tokenmill.core.arrays import Flags, Ids, Ints, rows_at
+from tokenmill.core.arrays import Flags, Ids, Ints, rows_at, true_runs
 from tokenmill.core.errors import UsageError
+from tokenmill.core.utf8 import Spellings, Utf8
 from tokenmill.core.version import installed_version
 from tokenmill.core.wording import listing
 from tokenmill.storage.caching import source_digest
@@ -69,10 +70,10 @@ class Tokenizer(ABC):
 
     def encode_batch(self, texts: Sequence[str], *, allow_special: bool = False) -> Encoded:
         """Encode many texts into one array, on the reference engine."""
-        _require_unicode(texts)
+        utf8 = _in_utf8(texts)
         if allow_special:
             return self._encode_special(texts)
-        rows = self.rows_with_outside_tokens(texts)
+        rows = self.rows_with_outside_tokens(utf8)
         apart = Encoded.from_arrays([self.align(texts[row]).ids for row in rows])
         return self._encode_plain(texts).replace(rows, apart)
 
@@ -84,7 +85,7 @@ class Tokenizer(ABC):
         With `allow_special`, special-token text that touches a `plain` range of characters
         still stays text: that is how a template's markers are told from a user's.
         """
-        _require_unicode([text])
+        _in_utf8([text])
         found = list(self.special_pattern.finditer(text)) if allow_special else []
         if plain and found:
             is_plain = np.zeros(len(text), np.bool_)
@@ -257,23 +258,25 @@ class Tokenizer(ABC):
             raise UsageError(problem, f"Choose with --{role}-token{hint}, or use --no-{role}.")
         return found
 
-    def rows_not_plain(self, texts: Sequence[str], encoded: Encoded) -> list[int]:
+    def rows_not_plain(self, texts: Utf8, encoded: Encoded) -> list[int]:
         """Return the rows in which an engine may have taken text for a special token."""
-        rows: set[int] = set()
-        if encoded.highest >= self._lowest_control_id:
-            positions = np.flatnonzero(self.is_control.take(encoded.ids, mode="clip"))
-            rows.update(rows_at(encoded.offsets, positions).tolist())
+        ids, (low, high) = encoded.ids, self._plain_ids
+        places = np.flatnonzero((ids < low) | (ids >= high))
+        places = places[self.is_control.take(ids[places], mode="clip")]
         # The unknown token is a fair result of plain text, so only its spelling gives it away.
-        for unknown in (text for text, id_ in self.special_tokens.items() if id_ == self.unk_id):
-            rows.update(row for row, text in enumerate(texts) if unknown in text)
-        return sorted(rows)
+        return sorted({*rows_at(encoded.offsets, places).tolist(), *self._unknown.rows_in(texts)})
 
-    def rows_with_outside_tokens(self, texts: Sequence[str]) -> list[int]:
+    def rows_with_outside_tokens(self, texts: Utf8) -> list[int]:
         """Return the rows with an ordinary added token that the library itself does not know."""
-        if not self._outside_tokens:
-            return []
-        search = self._outside_pattern.search
-        return [row for row, text in enumerate(texts) if search(text)]
+        return self._outside_spellings.rows_in(texts)
+
+    @cached_property
+    def _unknown(self) -> Spellings:
+        return Spellings(text for text, id_ in self.special_tokens.items() if id_ == self.unk_id)
+
+    @cached_property
+    def _outside_spellings(self) -> Spellings:
+        return Spellings(self._outside_tokens)
 
     @cached_property
     def _outside_tokens(self) -> list[str]:
@@ -288,8 +291,10 @@ class Tokenizer(ABC):
         return {spelling: token for token, spelling in self._own_spellings()}
 
     @cached_property
-    def _lowest_control_id(self) -> int:
-        return int(np.flatnonzero(self.is_control).min(initial=self.vocab_size))
+    def _plain_ids(self) -> tuple[int, int]:
+        """The longest range of ids with no control token, which is quick to pass over."""
+        ranges = zip(*(edges.tolist() for edges in true_runs(~self.is_control)), strict=True)
+        return max(ranges, key=lambda edges: edges[1] - edges[0], default=(0, 0))
 
     def _role_id(self, role: str) -> int | None:
         named = self.config.named_tokens().get(f"{role}_token")
@@ -378,11 +383,10 @@ def _any_of(texts: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)")
 
 
-def _require_unicode(texts: Sequence[str]) -> None:
+def _in_utf8(texts: Sequence[str]) -> Utf8:
     """Libraries differ on lone surrogates: some raise a TypeError, some put U+FFFD in silence."""
     try:
-        for text in texts:
-            text.encode()
+        return Utf8(list(map(str.encode, texts)))
     except UnicodeEncodeError as error:
         raise UsageError(
             f"Character {error.start + 1} of the text is a lone surrogate, not valid Unicode.",

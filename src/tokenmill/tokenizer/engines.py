@@ -1,7 +1,7 @@
 """Fast engines. They give no ids to anyone until `verified.py` has held them to the reference."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from threading import Lock, Thread
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tokenmill.core.utf8 import Utf8
 from tokenmill.tokenizer.base import Tokenizer
 from tokenmill.tokenizer.compiled.word_rules import word_rules
 from tokenmill.tokenizer.huggingface import HuggingFaceTokenizer
@@ -16,8 +17,7 @@ from tokenmill.tokenizer.results import Encoded
 from tokenmill.tokenizer.sentencepiece_model import SentencePieceTokenizer
 from tokenmill.tokenizer.tokenizer_json import bare
 
-Encode: TypeAlias = Callable[[Sequence[str], Sequence[bytes] | None], Encoded]
-"""Takes texts, and their UTF-8 if the caller has it already."""
+Encode: TypeAlias = Callable[[Utf8], Encoded]
 
 # The choice must not follow the machine, or a run could not be resumed on another.
 ASSUMED_WORKERS = 2
@@ -100,9 +100,9 @@ def _load_compiled(tokenizer: Tokenizer, allow_special: bool) -> Encode:
     assert rules is not None
     engine, lock = WordEngine(tokenizer, rules), Lock()
 
-    def encode(texts: Sequence[str], utf8: Sequence[bytes] | None) -> Encoded:
+    def encode(texts: Utf8) -> Encoded:
         with lock:
-            return engine(texts, utf8)
+            return engine(texts)
 
     return encode
 
@@ -110,7 +110,7 @@ def _load_compiled(tokenizer: Tokenizer, allow_special: bool) -> Encode:
 def _load_fastokens(tokenizer: Tokenizer, allow_special: bool) -> Encode:
     with _loading_fastokens:
         flat = _fastokens(tokenizer).encode_batch_flat
-    return lambda texts, utf8: _from_buffers(*flat(list(texts), False, not allow_special))
+    return lambda texts: _from_buffers(*flat(texts.strings, False, not allow_special))
 
 
 @lru_cache(maxsize=1)
@@ -128,7 +128,7 @@ def _load_splintr(tokenizer: Tokenizer, allow_special: bool) -> Encode:
     assert isinstance(tokenizer, HuggingFaceTokenizer)
     data = bare(tokenizer.as_json()) if allow_special else tokenizer.json_without_controls()
     engine = splintr.from_json_bytes(data)
-    return lambda texts, utf8: _from_buffers(*engine.encode_batch_flat(texts))
+    return lambda texts: _from_buffers(*engine.encode_batch_flat(texts.strings))
 
 
 def _load_splintr_model(tokenizer: Tokenizer, allow_special: bool) -> Encode:
@@ -139,7 +139,7 @@ def _load_splintr_model(tokenizer: Tokenizer, allow_special: bool) -> Encode:
     engine = splintr.SpmTokenizer(
         [each.piece for each in entries], [each.score for each in entries]
     )
-    return lambda texts, utf8: Encoded.from_lists(list(map(engine.encode_ordinary, texts)))
+    return lambda texts: Encoded.from_lists(list(map(engine.encode_ordinary, texts.strings)))
 
 
 def _from_buffers(ids: bytes, offsets: bytes) -> Encoded:

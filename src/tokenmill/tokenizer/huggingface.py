@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tokenmill.core.errors import DataError
+from tokenmill.core.utf8 import Utf8
 from tokenmill.storage.caching import cached
 from tokenmill.tokenizer.base import Scores, Tokenizer
 from tokenmill.tokenizer.config import MODEL_CONFIG_FILE, AddedToken
@@ -231,7 +232,7 @@ class HuggingFaceTokenizer(Tokenizer):
         if self.spec.algorithm == "Unigram":
             return self._ids(self._disguised, texts)
         encoded = self._ids(self._as_written, texts, plain=True)
-        if again := self.rows_not_plain(texts, encoded):
+        if again := self.rows_not_plain(Utf8.of(texts), encoded):
             return encoded.replace(again, self._ids(self._disguised, [texts[row] for row in again]))
         return encoded
 

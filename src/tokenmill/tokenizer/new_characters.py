@@ -4,16 +4,16 @@ Engines differ where their versions of Unicode or their normalisers do, which a 
 seldom finds. Texts with a character on which they differ are left to the reference.
 """
 
-import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import compress, count
-from operator import not_
+from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokenmill.core.arrays import code_points
+from tokenmill.core.utf8 import Spellings, Utf8
 
 _NEW, _AGREED, _DISPUTED = range(3)
 _NEIGHBOURS = 3
@@ -26,11 +26,9 @@ class NewCharacters:
         self._states = np.zeros(0x110000, np.uint8)
         self._by_group: dict[object, int] = {}
 
-    def disputed_rows(self, texts: Sequence[str], utf8: Sequence[bytes] | None) -> list[int]:
-        disputed = self._disputed_in_ascii + self._disputed_beyond_ascii(texts, utf8)
-        if not disputed:
-            return []
-        return list(compress(count(), map(re.compile(f"[{re.escape(disputed)}]").search, texts)))
+    def disputed_rows(self, texts: Utf8) -> list[int]:
+        disputed = self._disputed_in_ascii + self._disputed_beyond_ascii(texts.data)
+        return Spellings(disputed).rows_in(texts) if disputed else []
 
     @cached_property
     def _disputed_in_ascii(self) -> str:
@@ -38,13 +36,11 @@ class NewCharacters:
         characters = list(map(chr, range(0x80)))
         return "".join(compress(characters, self._differ([_trial(c, 0) for c in characters])))
 
-    def _disputed_beyond_ascii(self, texts: Sequence[str], utf8: Sequence[bytes] | None) -> str:
-        is_wide = map(not_, map(str.isascii, texts))
-        rows = compress(utf8, is_wide) if utf8 else map(str.encode, compress(texts, is_wide))
-        joined = b"".join([*rows, bytes(8)])
-        # Most of such a text is often ASCII, which is quick to pass over eight bytes at a time.
-        eights = np.frombuffer(joined, np.uint64, len(joined) // 8)
-        data = np.compress(eights & np.uint64(0x8080808080808080) != 0, eights).view(np.uint8)
+    def _disputed_beyond_ascii(self, data: NDArray[np.uint8]) -> str:
+        # Most of a batch is often ASCII, which is quick to pass over eight bytes at a time.
+        eights, last = np.split(data, [len(data) & -8])
+        is_wide = eights.view(np.uint64) & np.uint64(0x8080808080808080) != 0
+        data = np.append(np.compress(is_wide, eights.view(np.uint64)).view(np.uint8), last)
         wide = data[data > 0x7F].tobytes().decode()
         codes = code_points(wide)
         places = np.flatnonzero(self._states.take(codes) != _AGREED)

@@ -10,10 +10,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
+from operator import ne
 
 import numpy as np
 
 from tokenmill.core.errors import DataError, TokenmillError
+from tokenmill.core.utf8 import Utf8
 from tokenmill.tokenizer.base import Tokenizer
 from tokenmill.tokenizer.engines import Encode, fast_engines, start_loading
 from tokenmill.tokenizer.new_characters import NewCharacters
@@ -26,7 +28,7 @@ SAMPLE_SHARE = 1 / 4000
 FIRST_SAMPLE_CHARS = 1000
 MIN_SAMPLE_CHARS = 400
 # The reference needs over a hundred bytes of memory for each that it is given in one call.
-CALL_CHARS = 3 << 19
+CALL_BYTES = 3 << 19
 
 
 class EngineDisagreement(TokenmillError):
@@ -78,17 +80,13 @@ class VerifiedEncoder:
         self._allowance: float = FIRST_SAMPLE_CHARS
         self.checked_bytes = 0
 
-    def encode(self, texts: Sequence[str], utf8: Sequence[bytes] | None = None) -> Encoded:
-        """Give `utf8` if the texts' bytes are at hand."""
-        chars = sum(map(len, texts))
-        self._allowance += chars * SAMPLE_SHARE
-        if chars <= CALL_CHARS:
-            return self._encode(texts, utf8)
-        ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)))
-        cuts = [0, *(np.flatnonzero(np.diff(ends // CALL_CHARS)) + 1).tolist(), len(texts)]
-        return Encoded.joined(
-            [self._encode(texts[a:b], utf8 and utf8[a:b]) for a, b in pairwise(cuts)]
-        )
+    def encode(self, texts: Sequence[str] | Utf8) -> Encoded:
+        texts = texts if isinstance(texts, Utf8) else Utf8.of(texts)
+        self._allowance += texts.size * SAMPLE_SHARE
+        if texts.size <= CALL_BYTES:
+            return self._encode(texts)
+        calls = texts.offsets[1:] // CALL_BYTES
+        return Encoded.joined([self._encode(texts.kept(calls == n)) for n in np.unique(calls)])
 
     @cached_property
     def _probe_ids(self) -> list[list[int]]:
@@ -96,20 +94,21 @@ class VerifiedEncoder:
 
     @cached_property
     def _chosen(self) -> tuple[str, Encode | None]:
+        probe = Utf8.of(probe_texts(self.tokenizer))
         for engine in self._engines:
             if encode := start_loading(engine, self.tokenizer, self._allow_special).result():
                 with suppress(ValueError, RuntimeError, OSError):
-                    if _rows(self._on(encode, probe_texts(self.tokenizer))) == self._probe_ids:
+                    if _rows(self._on(encode, probe)) == self._probe_ids:
                         return engine.package, encode
         self._address = None  # All the work is the reference's, and each worker does its own.
         return self.tokenizer.library, None
 
-    def _encode(self, texts: Sequence[str], utf8: Sequence[bytes] | None) -> Encoded:
+    def _encode(self, texts: Utf8) -> Encoded:
         if self._chosen[1]:
-            encoded = self._fast(texts, utf8)
+            encoded = self._fast(texts)
             self._check_sample(texts, encoded)
         else:
-            encoded = self._reference(texts)
+            encoded = self._reference(texts.strings)
         if (highest := encoded.highest) >= self.tokenizer.vocab_size:
             raise DataError(
                 f"{self.tokenizer.name} gave the id {highest}, which is not in its vocabulary.",
@@ -120,50 +119,38 @@ class VerifiedEncoder:
     def _reference(self, texts: Sequence[str]) -> Encoded:
         return encode_on_reference(self.tokenizer, texts, self._allow_special, self._address)
 
-    def _fast(self, texts: Sequence[str], utf8: Sequence[bytes] | None = None) -> Encoded:
+    def _fast(self, texts: Utf8) -> Encoded:
         encode = self._chosen[1]
         assert encode is not None
-        try:
-            return self._on(encode, texts, utf8, self._characters.disputed_rows(texts, utf8))
-        except (ValueError, RuntimeError):
-            # An engine that gives up, as on a regex limit, has produced nothing wrong.
-            return self._reference(texts)
+        # An engine that gives up, as on a regex limit, has produced nothing wrong.
+        with suppress(ValueError, RuntimeError):
+            return self._on(encode, texts, self._characters.disputed_rows(texts))
+        return self._reference(texts.strings)
 
-    def _on(
-        self,
-        encode: Encode,
-        texts: Sequence[str],
-        utf8: Sequence[bytes] | None = None,
-        disputed: Sequence[int] = (),
-    ) -> Encoded:
+    def _on(self, encode: Encode, texts: Utf8, disputed: Sequence[int] = ()) -> Encoded:
         """Encode on an engine, but for the rows that only the reference can be trusted with."""
-        encoded = encode(texts, utf8)
+        encoded = encode(texts)
         doubtful = [] if self._allow_special else self.tokenizer.rows_not_plain(texts, encoded)
-        rows = sorted({*disputed, *doubtful, *self.tokenizer.rows_with_outside_tokens(texts)})
-        return (
-            encoded.replace(rows, self._reference([texts[row] for row in rows]))
-            if rows
-            else encoded
-        )
+        if rows := sorted({*disputed, *doubtful, *self.tokenizer.rows_with_outside_tokens(texts)}):
+            return encoded.replace(rows, self._reference(list(map(texts.text, rows))))
+        return encoded
 
     def _differ(self, texts: Sequence[str]) -> list[bool]:
         assert self._chosen[1] is not None
-        pairs = zip(
-            _rows(self._on(self._chosen[1], texts)), _rows(self._reference(texts)), strict=True
-        )
-        return [found != right for found, right in pairs]
+        found = _rows(self._on(self._chosen[1], Utf8.of(texts)))
+        return list(map(ne, found, _rows(self._reference(texts))))
 
-    def _check_sample(self, texts: Sequence[str], encoded: Encoded) -> None:
+    def _check_sample(self, texts: Utf8, encoded: Encoded) -> None:
         sample: dict[int, tuple[str, list[int]]] = {}
         while len(sample) < len(texts) and self._allowance >= MIN_SAMPLE_CHARS:
             if (row := self._random.randrange(len(texts))) in sample:
                 continue
-            text, found = texts[row], encoded[row]
+            text, found = texts.text(row), encoded[row]
             if len(text) > self._allowance:
                 # Too long for the allowance, so both engines encode one stretch of it.
                 start = self._random.randrange(len(text) - int(self._allowance) + 1)
                 text = text[start : start + int(self._allowance)]
-                found = self._fast([text]).ids
+                found = self._fast(Utf8.of([text])).ids
             sample[row] = text, found.tolist()
             self._allowance -= max(len(text), 16)
             self.checked_bytes += len(text.encode())

@@ -48,7 +48,7 @@ class Quality(Step):
         from tokenmill.steps.quality.measuring import measure
 
         languages = batch.signals.get("language")
-        found = measure(batch.utf8()[0], languages, self._sets, self._limits)
+        found = measure(batch.utf8().rows, languages, self._sets, self._limits)
         values, groups = found.values, found.groups
         bounds = self._bounds[:, groups]
         fails = np.empty(bounds.shape, np.bool_)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tokenmill.core.arrays import Ids, Ints
 from tokenmill.native.function import native
 from tokenmill.native.instructions import I64, U64, eight_bytes, prefetch, put_eight_bytes
-from tokenmill.tokenizer.compiled.word_cutting import END_BYTE, Bytes, Places, padded
+from tokenmill.tokenizer.compiled.word_cutting import END_BYTE, PADDING, Bytes, Places
 from tokenmill.tokenizer.results import Encoded
 
 Words = NDArray[np.uint64]
@@ -39,7 +39,7 @@ class WordCache:
         """
         self._encode_words, self._dtype = encode_words, fixed_ids.dtype
         # The word that ends a text comes first, and has no id.
-        self._fixed = padded([bytes([END_BYTE]), fixed.ids.tobytes()], b"")
+        self._fixed = np.pad(fixed.ids.astype(np.uint8), (1, PADDING), constant_values=END_BYTE)
         self._fixed_bounds = np.append(0, fixed.offsets + 1).astype(np.uint32)
         self._fixed_ids = Encoded(fixed_ids, np.append(0, np.arange(len(fixed) + 1)))
         self.forget()
@@ -50,7 +50,7 @@ class WordCache:
         self._words = self._spelled_size = self._ids_size = 0
 
     def encode(self, data: Bytes, bounds: Places) -> Encoded:
-        """Return the ids of each text in `padded` data, given the bounds of its words."""
+        """Return the ids of each text in `laid_out` data, given the bounds of its words."""
         # No word has more ids than bytes.
         ids, size, offsets = np.empty(len(data), self._dtype), 0, [np.zeros(1, np.int64)]
         try:

@@ -3,12 +3,13 @@
 Each text ends with `END_BYTE`, which no UTF-8 holds and which is a word of its own.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tokenmill.core.arrays import Flags, Ints
+from tokenmill.core.utf8 import Utf8
 from tokenmill.native.function import native
 from tokenmill.native.instructions import I64, U8, U64, eight_bytes, trailing_zeros
 from tokenmill.tokenizer.compiled.word_rules import SplitPattern
@@ -21,17 +22,21 @@ OTHER, LETTER, NUMBER, SPACE, NEWLINE, END = range(6)
 
 # A byte's marks: a word starts at it; its neighbours do not settle the words around it.
 _STARTS, _UNSETTLED = 0, 1
-_PADDING = bytes([END_BYTE]) * 80
+PADDING = 80
+"""Native functions may read so many bytes past the last text's end."""
 
 
-def padded(texts: Sequence[bytes], between: bytes = bytes([END_BYTE])) -> Bytes:
-    """Join texts, with the room after them that native functions read."""
-    return np.frombuffer(between.join([*texts, _PADDING]), np.uint8)
+def laid_out(texts: Utf8, gets_space: Flags) -> Bytes:
+    """Join texts, some after a space, with their ends and the padding."""
+    data = np.empty(texts.size + len(texts) + np.count_nonzero(gets_space) + PADDING, np.uint8)
+    _lay_out(texts.data, texts.offsets, len(texts), gets_space.view(np.uint8), data)
+    data[-PADDING:] = END_BYTE
+    return data
 
 
 def cut_between(data: Bytes, may_cut: Bytes) -> Places:
     """Return the words' bounds, which lie wherever `may_cut[256 * byte + next_byte]` is 1."""
-    size, marks = len(data) - len(_PADDING), np.zeros_like(data)
+    size, marks = len(data) - PADDING, np.zeros_like(data)
     _mark_pairs(data, size, may_cut, marks)
     return _bounds(marks, size)
 
@@ -42,7 +47,7 @@ def cut_by_pattern(data: Bytes, by_code_point: Bytes, pattern: SplitPattern) -> 
     A byte's neighbours nearly always show whether a word starts there, and the processor tests
     dozens of bytes at once. Only where they do not is the pattern followed word by word.
     """
-    size = len(data) - len(_PADDING)
+    size = len(data) - PADDING
     kinds, marks = np.empty_like(data), np.zeros_like(data)
     _classify(data, size + 8, by_code_point, kinds)
     if pattern.is_gpt2:
@@ -58,6 +63,17 @@ def _bounds(marks: Bytes, size: int) -> Places:
     marks[0] = marks[size] = 1 << _STARTS
     bounds = np.empty(len(marks), np.uint32)
     return bounds[: _list_starts(marks, size + 1, bounds)]
+
+
+@native
+def _lay_out(texts: Bytes, offsets: Ints, count: int, gets_space: Bytes, data: Bytes) -> None:
+    size = 0
+    for row in range(count):
+        data[size], size, start = 32, size + gets_space[row], offsets[row]
+        length = offsets[row + 1] - start
+        for place in range(length):
+            data[size + place] = texts[start + place]
+        data[size + length], size = END_BYTE, size + length + 1
 
 
 @native

@@ -1,13 +1,11 @@
 """Texts to ids: cut into words, look each up, and merge only those that are new."""
 
-import re
 import unicodedata
-from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
 from tokenmill.core.arrays import Ids, code_points, offsets_of
+from tokenmill.core.utf8 import JoinedUtf8, Spellings, Utf8
 from tokenmill.tokenizer.base import Tokenizer
 from tokenmill.tokenizer.compiled import word_cutting
 from tokenmill.tokenizer.compiled.pair_merging import merged
@@ -15,6 +13,8 @@ from tokenmill.tokenizer.compiled.word_cache import WordCache
 from tokenmill.tokenizer.compiled.word_rules import WordRules
 from tokenmill.tokenizer.compiled.word_tables import word_tables
 from tokenmill.tokenizer.results import Encoded
+
+_SPACE_MARK = Spellings("▁")
 
 
 class WordEngine:
@@ -25,7 +25,7 @@ class WordEngine:
         self._tables = tables = word_tables(tokenizer, rules)
         added = [text for text, token in tokenizer.added.items() if not token.special]
         added += [text.replace("▁", " ") for text in added if "▁" in text]
-        self._added = re.compile("|".join(map(re.escape, added))) if added else None
+        self._added = Spellings(added)
         no_rows = np.zeros(0, np.uint32)
         fixed = Encoded(
             tables.get("fixed_bytes", no_rows), tables.get("fixed_offsets", offsets_of([]))
@@ -34,14 +34,14 @@ class WordEngine:
         fixed_ids: Ids = tables.get("fixed_ids", no_rows).astype(dtype)
         self._cache = WordCache(self._encode_words, fixed, fixed_ids)
         # Workers that are forked later share the loaded kernels, but each needs its own cache.
-        self(["A first text.", "long" * 200])
+        self(Utf8.of(["A first text.", "long" * 200]))
         self._cache.forget()
 
-    def __call__(self, texts: Sequence[str], utf8: Sequence[bytes] | None = None) -> Encoded:
+    def __call__(self, texts: Utf8) -> Encoded:
         if not texts:
             return Encoded.from_arrays([])
         rules, tables = self._rules, self._tables
-        data = word_cutting.padded(self._normalized(texts, utf8 or list(map(str.encode, texts))))
+        data = self._laid_out(texts)
         if len(data) >> 29:
             raise ValueError("The places of ids are counted in 32 bits.")
         if rules.pattern:
@@ -51,24 +51,26 @@ class WordEngine:
         encoded = self._cache.encode(data, bounds)
         return encoded if rules.added_within_words else self._with_added_tokens(texts, encoded)
 
-    def _normalized(self, texts: Sequence[str], utf8: Sequence[bytes]) -> Sequence[bytes]:
-        rules, pairs = self._rules, zip(texts, utf8, strict=True)
+    def _laid_out(self, texts: Utf8) -> word_cutting.Bytes:
+        rules = self._rules
         if rules.composes:
             from tokenizers.normalizers import NFC
 
             # The library's Unicode is older than Python's, so it changes only what Python would.
             is_composed, compose = unicodedata.is_normalized, NFC().normalize_str
-            return [data if is_composed("NFC", t) else compose(t).encode() for t, data in pairs]
-        if rules.model == "characters":
-            utf8 = [t.replace("▁", " ").encode() if "▁" in t else data for t, data in pairs]
-        if rules.leading_space == "never":
-            return utf8
-        bare = (b"", b" ") if rules.leading_space == "if missing" else (b"",)
-        return [data if data[:1] in bare else b" " + data for data in utf8]
+            texts = texts.edited(
+                [t if is_composed("NFC", t) else compose(t) for t in texts.strings]
+            )
+        if rules.model == "characters" and _SPACE_MARK.rows_in(texts):
+            texts = Utf8([row.replace("▁".encode(), b" ") for row in texts])
+        gets_space = (texts.sizes > 0) & (rules.leading_space != "never")
+        if rules.leading_space == "if missing":
+            gets_space[gets_space] = texts.data[texts.offsets[:-1][gets_space]] != ord(" ")
+        return word_cutting.laid_out(texts, gets_space)
 
     def _encode_words(self, words: Encoded) -> Encoded:
         if self._rules.model == "WordPiece":
-            return self._tokenizer.encode_batch(_texts_of(words))
+            return self._tokenizer.encode_batch(JoinedUtf8(words.ids, words.offsets).strings)
         symbols, offsets = self._tables["byte_ids"].take(words.ids), words.offsets
         if self._rules.model == "characters":
             # A character with no id of its own is spelled in bytes.
@@ -82,19 +84,11 @@ class WordEngine:
         if (is_missing := symbols < 0).any():
             symbols, offsets = symbols[~is_missing], offsets_of(~is_missing)[offsets]
         encoded = merged(Encoded(symbols, offsets), self._tables["pairs"])
-        if self._added and self._rules.added_within_words:
-            return self._with_added_tokens(_texts_of(words), encoded)
+        if self._rules.added_within_words:
+            return self._with_added_tokens(JoinedUtf8(words.ids, words.offsets), encoded)
         return encoded
 
-    def _with_added_tokens(self, texts: Sequence[str], encoded: Encoded) -> Encoded:
-        if self._added is None:
-            return encoded
-        rows = [row for row, found in enumerate(map(self._added.search, texts)) if found]
-        if not rows:
-            return encoded
-        return encoded.replace(rows, self._tokenizer.encode_batch([texts[row] for row in rows]))
-
-
-def _texts_of(words: Encoded) -> list[str]:
-    data = words.ids.tobytes()
-    return [data[start:stop].decode() for start, stop in pairwise(words.offsets.tolist())]
+    def _with_added_tokens(self, texts: Utf8, encoded: Encoded) -> Encoded:
+        if rows := self._added.rows_in(texts):
+            return encoded.replace(rows, self._tokenizer.encode_batch([*map(texts.text, rows)]))
+        return encoded
