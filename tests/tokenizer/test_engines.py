@@ -122,7 +122,7 @@ def test_the_compiled_engine_gives_the_references_ids(name):
 
 def test_a_full_word_cache_starts_again(monkeypatch):
     monkeypatch.setattr(word_cache, "SLOTS", 1024)
-    monkeypatch.setattr(word_cache, "SPELLING_BYTES", 200)
+    monkeypatch.setattr(word_cache, "OVERFLOW_BYTES", 200)
     tokenizer = small_model()
     encode = fast_engines(tokenizer, LARGE, allow_special=False)[0].load(tokenizer, False)
     for texts in (awkward_texts(300), ["ti" * 50_000, "", "a"], awkward_texts(30)):

@@ -194,11 +194,12 @@ class PartBuilder:
             if len(keys):
                 part.keys[step.name] = writer.add(keys)
         if self._steps:
-            ledger = {name: to_arrow(values) for name, values in (numbers | measures).items()}
+            counts = measures | {"tokens": list_lengths(table["ids"])}
+            narrow = {name: _narrowed(values) for name, values in counts.items()}
+            ledger = {name: to_arrow(values) for name, values in (numbers | narrow).items()}
             ledger |= {n: table[n] for n in table.column_names if n.startswith(SIGNAL_PREFIX)}
             ledger |= {name: pa.chunked_array(slices) for name, slices in self._excerpts.items()}
             ledger["id"] = table["id"]
-            ledger["tokens"] = to_arrow(list_lengths(table["ids"]))
             part.ledger = writer.add(pa.table(ledger).combine_chunks())
 
     def _add_dropped(self, origins: Origins, dropped: Sequence[Drop]) -> None:
@@ -237,6 +238,11 @@ def dropped_table(columns: dict[str, Any]) -> pa.Table:
         for field in DROPPED_SCHEMA
     }
     return pa.table(fixed | {n: c for n, c in columns.items() if n.startswith(SIGNAL_PREFIX)})
+
+
+def _narrowed(counts: Ints) -> NDArray[Any]:
+    """With short documents, scratch files would be mostly the zeros of 64-bit numbers."""
+    return counts.astype(np.min_scalar_type(-np.abs(counts).max() - 1))
 
 
 def _excerpts(texts: Utf8) -> pa.Array:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tokenmill.core.arrays import Flags, Ids, Ints, gather, offsets_of
+from tokenmill.core.arrays import LONG_ROW, Flags, Ids, Ints, gather, offsets_of
 
 
 def to_arrow(values: NDArray[Any]) -> pa.Array:
@@ -78,11 +78,14 @@ def take_rows(table: pa.Table, rows: Ints) -> pa.Table:
     for column in table.columns:
         if pa.types.is_large_list(column.type) and pa.types.is_primitive(column.type.value_type):
             values, offsets = from_lists(column)
-            # Neighbours that stay together are copied as one.
-            firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
-            taken = offsets_of(np.diff(offsets)[rows])
-            lengths = np.diff(taken[np.append(firsts, len(rows))])
-            columns.append(to_lists(gather(values, offsets[rows[firsts]], lengths), taken))
+            lengths = np.diff(offsets)[rows]
+            if len(values) < LONG_ROW * len(table):
+                as_bytes = from_bytes(pa.large_binary(), values, offsets * values.itemsize)
+                taken = as_bytes.take(to_arrow(rows)).buffers()[2]
+                values = np.frombuffer(taken, values.dtype, lengths.sum())
+            else:
+                values = gather(values, offsets[rows], lengths)
+            columns.append(to_lists(values, offsets_of(lengths)))
         else:
             columns.append(column.take(to_arrow(rows)))
     return pa.table(columns, schema=table.schema)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import compress, groupby
+from itertools import compress, groupby, repeat
 from typing import Any, Self
 
 import numpy as np
@@ -57,7 +57,7 @@ class Utf8(Sequence[bytes]):
 
     @cached_property
     def strings(self) -> list[str]:
-        return list(map(bytes.decode, self.rows))
+        return list(map(bytes.decode, self.rows, repeat("utf-8"), repeat("surrogatepass")))
 
     @cached_property
     def data(self) -> NDArray[np.uint8]:
@@ -77,7 +77,7 @@ class Utf8(Sequence[bytes]):
 
     def blanks(self) -> Flags:
         """Flag the texts that are empty or all whitespace. Few begin and end as those would."""
-        is_blank = self.sizes == 0
+        is_blank: Flags = self.sizes == 0
         rows = np.flatnonzero(~is_blank)
         for places, end in ((self.offsets, 0), (self.offsets[1:] - 1, -1)):
             rows = rows[_SPACE_ENDS[end][self.data[places[rows]]]]
@@ -90,6 +90,9 @@ class Utf8(Sequence[bytes]):
         kept.strings = list(compress(self.strings, flags))
         kept.may_have_surrogates = self.may_have_surrogates
         return kept
+
+    def between(self, start: int, stop: int) -> "Utf8":
+        return Utf8(self.rows[start:stop])
 
     def edited(self, strings: list[str]) -> "Utf8":
         """Return the UTF-8 of some strings, and encode only those that are not the ones here."""
@@ -124,6 +127,9 @@ class JoinedUtf8(Utf8):
     def rows(self) -> list[bytes]:  # type: ignore[override]
         places = self.offsets.tolist()
         return list(map(self.data.tobytes().__getitem__, map(slice, places, places[1:])))
+
+    def between(self, start: int, stop: int) -> Utf8:
+        return JoinedUtf8(self.data, self.offsets[start : stop + 1])
 
     def kept(self, wanted: Flags) -> Utf8:
         if "strings" in vars(self):

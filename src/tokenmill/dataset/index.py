@@ -64,7 +64,8 @@ class TableWriter:
 
     def add(self, table: pa.Table) -> None:
         # A copy, since a slice of a scratch block would keep all of its tokens in memory.
-        self._pending.append(table.take(to_arrow(np.arange(len(table)))))
+        copy = [pa.concat_batches(table.to_batches())] if len(table) else []
+        self._pending.append(pa.Table.from_batches(copy, table.schema))
         self._rows += len(table)
         if self._rows >= GROUP_ROWS:
             self._flush(self._rows - self._rows % GROUP_ROWS)

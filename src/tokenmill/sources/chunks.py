@@ -51,6 +51,8 @@ class Chunk:
     """Whatever else the reader needs, such as row groups; its `repr` must identify it."""
     number: int = 0
     is_last: bool = False
+    batch_bytes: int = BATCH_BYTES
+    """How much of a file of lines to read at a time."""
 
     @property
     def is_whole_file(self) -> bool:

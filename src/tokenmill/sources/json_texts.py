@@ -5,7 +5,8 @@ at anything unusual the caller parses the lines as they were, so no error is wor
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from tokenmill.core.arrays import Ints
 from tokenmill.core.columns import from_bytes
-from tokenmill.core.utf8 import JoinedUtf8
+from tokenmill.core.utf8 import JoinedUtf8, Utf8
 from tokenmill.native.function import native
 from tokenmill.native.instructions import I64, bits_below, bits_equal, copy_32, trailing_zeros
 from tokenmill.sources.chunks import BATCH_RECORDS, MAX_VALUES
@@ -31,62 +32,62 @@ _ESCAPED = np.zeros(256, np.uint8)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX = np.full(256, -1 << 16)
 _HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
-_SHORTEST_LINE = len('{"t":""}')
 
 _decode = msgspec.json.Decoder(list[dict[str, Any]]).decode
 
 
 class ScannedRecords(Records):
-    def __init__(self, rests: list[Any], name: str, texts: JoinedUtf8, before: int) -> None:
-        """In the `rests`, the field `name` only holds its place."""
-        self.last_line = before + len(rests)
+    def __init__(self, rests: list[Any], name: str, texts: Utf8, before: int) -> None:
+        """In the `rests`, the field `name` only holds its place. One may stand for them all."""
+        self.last_line = before + len(texts)
         self.lines = np.arange(before + 1, self.last_line + 1)
-        self._rests = ObjectRecords(rests, self.lines, last_line=self.last_line)
-        self._name, self._texts, self._is_whole = name, texts, False
+        self._rests = ObjectRecords(rests, self.lines[: len(rests)], last_line=self.last_line)
+        self._name, self._texts, self._times = name, texts, len(texts) // len(rests)
 
     def values(self) -> list[Any]:
-        if not self._is_whole:
-            for rest, text in zip(self._rests.values(), self._texts.strings, strict=True):
-                rest[self._name] = text
-            self._is_whole = True
-        return self._rests.values()
+        return self._values
 
     def field(self, name: str) -> list[Any]:
-        return self._texts.strings if name == self._name else self._rests.field(name)
+        return self._texts.strings if name == self._name else self._rests.field(name) * self._times
 
-    def utf8(self, name: str | None) -> JoinedUtf8 | None:
+    def utf8(self, name: str | None) -> Utf8 | None:
         return self._texts if (name or "text") == self._name else None
 
     def survey(self) -> Counter[str]:
-        found = self._rests.survey()
+        found = Counter({name: size * self._times for name, size in self._rests.survey().items()})
         found[self._name] = estimate([*map(self._texts.text, spread(range(len(self))))], len(self))
         return found
+
+    @cached_property
+    def _values(self) -> list[Any]:
+        pairs = zip(self._rests.values() * self._times, self._texts.strings, strict=True)
+        return [rest | {self._name: text} for rest, text in pairs]
 
 
 def scanned(block: bytes, name: str, before: int, most_depth: int) -> list[Records] | None:
     """Return the records of whole lines, if each is an object with a string in the field `name`."""
     size = len(block) - block.endswith(b"\n")
     source, key = np.frombuffer(block + b"\n" * 40, np.uint8), np.frombuffer(name.encode(), "u1")
-    texts, rest = np.empty(len(source), np.uint8), np.empty(2 * len(source), np.uint8)
-    offsets = np.empty(len(source) // _SHORTEST_LINE + 2, np.int64)
-    count = _scan(source, size, key, len(key), most_depth, texts, offsets, rest)
+    offsets = np.empty(np.count_nonzero(source == _NEWLINE), np.int64)
+    data, room = np.empty(len(source), np.uint8), np.empty(len(source) + len(offsets), np.uint8)
+    count = _scan(source, size, key, len(key), most_depth, data, offsets, room)
     if count == _FAILED or offsets[count + 1] > MAX_VALUES:
         return None
+    rest, texts = room[: offsets[count + 1]].tobytes(), JoinedUtf8(data, offsets[: count + 1])
+    first = rest[: len(rest) // count]
+    # Often a line has nothing but its text. Records must share no list or object, though.
+    are_alike = rest == first * count and b"[" not in first and first.count(b"{") == 1
     try:
-        rests = _decode(b"[%b]" % rest[: offsets[count + 1] - 1].tobytes())
-        from_bytes(pa.large_string(), texts, offsets[: count + 1]).validate(full=True)
+        rests = _decode(b"[%b]" % (first if are_alike else rest)[:-1])
+        from_bytes(pa.large_string(), texts.data, texts.offsets).validate(full=True)
     except (ValueError, msgspec.DecodeError):
         return None
-    return list(_batches(rests, name, texts, offsets, before)) if len(rests) == count else None
-
-
-def _batches(
-    rests: list[Any], name: str, texts: Bytes, offsets: Ints, before: int
-) -> Iterator[Records]:
-    for start in range(0, len(rests), BATCH_RECORDS):
-        some = rests[start : start + BATCH_RECORDS]
-        own = JoinedUtf8(texts, offsets[start : start + len(some) + 1])
-        yield ScannedRecords(some, name, own, before + start)
+    if len(rests) != (1 if are_alike else count):
+        return None
+    return [
+        ScannedRecords(rests[start:stop] or rests, name, texts.between(start, stop), before + start)
+        for start, stop in pairwise([*range(0, count, BATCH_RECORDS), count])
+    ]
 
 
 @native

@@ -77,7 +77,7 @@ def placed_records(path: str, offset: int = 0, line: int = 1) -> Iterator[tuple[
 def parse_records(texts: list[bytes], lines: Ints, options: InputOptions) -> ObjectRecords:
     """Parse JSON texts that begin on these lines. A blank one is no record."""
     last_line = int(lines[-1])
-    # A batch has about a megabyte, and one more record at either end.
+    # A batch has fewer bytes than that, but for a record at either end.
     if max(len(texts[0]), len(texts[-1])) <= MAX_VALUES:
         with suppress(*_FAILURES):
             values = list(map(_decode, texts))

@@ -82,7 +82,11 @@ def cut_groups(
 
 def line_blocks(chunk: Chunk, options: InputOptions) -> Iterator[bytes]:
     """Yield a chunk's whole lines as they are stored, about a batch at a time."""
-    return _blocks_in_range(chunk, options) if chunk.data is None else _slices(chunk.data)
+    return (
+        _blocks_in_range(chunk, options)
+        if chunk.data is None
+        else _slices(chunk.data, chunk.batch_bytes)
+    )
 
 
 def line_batches(chunk: Chunk, options: InputOptions) -> Iterator[tuple[int, list[bytes]]]:
@@ -95,10 +99,10 @@ def line_batches(chunk: Chunk, options: InputOptions) -> Iterator[tuple[int, lis
         before += len(lines)
 
 
-def _slices(data: bytes) -> Iterator[bytes]:
+def _slices(data: bytes, size: int) -> Iterator[bytes]:
     start = 0
     while start < len(data):
-        stop = data.find(b"\n", start + BATCH_BYTES) + 1 or len(data)
+        stop = data.find(b"\n", start + size) + 1 or len(data)
         yield data[start:stop]
         start = stop
 
@@ -111,7 +115,7 @@ def _blocks_in_range(chunk: Chunk, options: InputOptions) -> Iterator[bytes]:
             stream.seek(chunk.start - 1)
             stream.readline(chunk.stop - chunk.start + 1)
         while (start := stream.tell()) < chunk.stop:
-            block = stream.read(min(BATCH_BYTES, limit, chunk.stop - start))
+            block = stream.read(min(chunk.batch_bytes, limit, chunk.stop - start))
             if not block:
                 return
             if not block.endswith(b"\n"):

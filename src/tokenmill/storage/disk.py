@@ -11,20 +11,22 @@ from typing import Any, BinaryIO
 
 from tokenmill.storage.store import FileStat, Store
 
-WRITE_BACK_BYTES = 8 << 20
+WRITE_BACK_BYTES = 4 << 20
 
 
 class _WrittenBack(io.FileIO):
-    """Has the disk start on each stretch as it is written, so that the final sync is short."""
+    """Has the disk start on each stretch as it is written, so that the final sync is short.
+
+    The same advice frees the pages of earlier stretches, which are quicker to use than new ones.
+    """
 
     _started = 0
 
     def write(self, data: Any, /) -> int:
         written = super().write(data)
-        waiting = self.tell() - self._started
-        if waiting >= WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(self.fileno(), self._started, waiting, os.POSIX_FADV_DONTNEED)
-            self._started += waiting
+        if self.tell() - self._started >= WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
+            self._started = self.tell()
+            os.posix_fadvise(self.fileno(), 0, self._started, os.POSIX_FADV_DONTNEED)
         return written
 
 

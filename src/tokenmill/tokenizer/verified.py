@@ -28,7 +28,8 @@ SAMPLE_SHARE = 1 / 4000
 FIRST_SAMPLE_CHARS = 1000
 MIN_SAMPLE_CHARS = 400
 # The reference needs over a hundred bytes of memory for each that it is given in one call.
-CALL_BYTES = 3 << 19
+REFERENCE_CALL_BYTES = 3 << 19
+ENGINE_CALL_BYTES = 6 << 20
 
 
 class EngineDisagreement(TokenmillError):
@@ -83,10 +84,7 @@ class VerifiedEncoder:
     def encode(self, texts: Sequence[str] | Utf8) -> Encoded:
         texts = texts if isinstance(texts, Utf8) else Utf8.of(texts)
         self._allowance += texts.size * SAMPLE_SHARE
-        if texts.size <= CALL_BYTES:
-            return self._encode(texts)
-        calls = texts.offsets[1:] // CALL_BYTES
-        return Encoded.joined([self._encode(texts.kept(calls == n)) for n in np.unique(calls)])
+        return _in_calls(self._encode, texts, ENGINE_CALL_BYTES)
 
     @cached_property
     def _probe_ids(self) -> list[list[int]]:
@@ -117,7 +115,11 @@ class VerifiedEncoder:
         return encoded
 
     def _reference(self, texts: Sequence[str]) -> Encoded:
-        return encode_on_reference(self.tokenizer, texts, self._allow_special, self._address)
+        def call(some: Utf8) -> Encoded:
+            strings = some.strings
+            return encode_on_reference(self.tokenizer, strings, self._allow_special, self._address)
+
+        return _in_calls(call, Utf8.of(texts), REFERENCE_CALL_BYTES)
 
     def _fast(self, texts: Utf8) -> Encoded:
         encode = self._chosen[1]
@@ -162,6 +164,13 @@ class VerifiedEncoder:
                     f"that begins {text[:40]!r}.",
                     "Use --engine reference.",
                 )
+
+
+def _in_calls(encode: Encode, texts: Utf8, size: int) -> Encoded:
+    if texts.size <= size:
+        return encode(texts)
+    cuts = np.unique(texts.offsets[1:] // size, return_index=True)[1].tolist()
+    return Encoded.joined([encode(texts.between(*each)) for each in pairwise([*cuts, len(texts)])])
 
 
 def _rows(encoded: Encoded) -> list[list[int]]:

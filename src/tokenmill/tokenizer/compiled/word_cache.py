@@ -15,11 +15,12 @@ from tokenmill.tokenizer.results import Encoded
 Words = NDArray[np.uint64]
 
 SLOTS = 1 << 21
-SPELLING_BYTES = 20 << 20
+OVERFLOW_BYTES = 32 << 20
 
 # A slot is a key of 16 bytes and a value of 16. The key is a word's bytes and last its size; a word
 # too long for that has part of its hash there. The value is its ids and last their size in bytes.
-# If either does not fit, the value has its last bit set, and says where to find the two in full.
+# If either does not fit, the value has its last bit set, and says where the two are in full:
+# in the overflow, whose first eight bytes say how much of it is used.
 _HEAD, _REST, _SPELLING, _IDS = range(4)
 _FITS, _NO_SLOT = 15, 1
 _LAST_BYTE, _LAST_BIT, _HALF, _LOW = U64(56), U64(1 << 63), U64(32), U64(0xFFFFFFFF)
@@ -45,9 +46,8 @@ class WordCache:
         self.forget()
 
     def forget(self) -> None:
-        self._slots, self._spelled = np.zeros(0, np.uint64), np.zeros(0, np.uint8)
-        self._ids = np.zeros(0, np.uint8)
-        self._words = self._spelled_size = self._ids_size = 0
+        self._slots, self._words = np.zeros(0, np.uint64), 0
+        self._overflow = np.zeros(8, np.uint8)
 
     def encode(self, data: Bytes, bounds: Places) -> Encoded:
         """Return the ids of each text in `laid_out` data, given the bounds of its words."""
@@ -66,14 +66,15 @@ class WordCache:
         return Encoded(ids[:size], np.concatenate(offsets))
 
     def _make_room(self, words: int, size: int) -> None:
+        needed = (1 + self._dtype.itemsize) * (size + len(self._fixed))
         is_full = self._words + words > SLOTS * 3 // 4
-        if is_full or self._spelled_size + size + 16 > len(self._spelled):
+        if is_full or int(eight_bytes(self._overflow, 0)) + needed > len(self._overflow):
             self.forget()
             memory = np.zeros(4 * SLOTS + 8, np.uint64)
             # On a cache line's edge, so that reading a slot never takes two.
             self._slots = memory[-memory.ctypes.data % 64 // 8 :][: 4 * SLOTS]
-            self._spelled = np.empty(max(SPELLING_BYTES, size) + len(self._fixed), np.uint8)
-            self._ids = np.empty(len(self._spelled) * self._dtype.itemsize, np.uint8)
+            self._overflow = np.empty(max(OVERFLOW_BYTES, needed), np.uint8)
+            put_eight_bytes(self._overflow, 0, 8)
             unread = np.empty(len(self._fixed), self._dtype)
             self._add_ids(self._fixed, self._fixed_bounds, lambda words: self._fixed_ids, unread)
 
@@ -81,25 +82,23 @@ class WordCache:
         self, data: Bytes, bounds: Places, encode_words: Callable[[Encoded], Encoded], ids: Ids
     ) -> Ints:
         """Fill `ids`. Return the places in it where a text ends, and last how many there are."""
-        words, slots, spelled, width = len(bounds) - 1, self._slots, self._spelled, ids.itemsize
-        draft = np.empty(int(bounds[-1] - bounds[0]) * width + 16, np.uint8)
+        words, size, width = len(bounds) - 1, int(bounds[-1] - bounds[0]), ids.itemsize
+        slots, overflow = self._slots, self._overflow
+        draft, listed = np.empty(size * width + 16, np.uint8), np.empty(size + 16, np.uint8)
         gaps, new = np.empty(2 * words + 2, np.uint32), np.empty(words, np.uint32)
         ends, keys = np.empty(words + 1, np.int64), np.empty(3 * _AHEAD, np.uint64)
-        ends[0] = start = self._spelled_size
         count = _look_up(
-            data, bounds, words, slots, len(slots), keys, spelled, new, ends, draft, gaps
+            data, bounds, words, slots, len(slots), keys, overflow, new, listed, ends, draft, gaps
         )
         if count:
-            listed = Encoded(spelled[start : ends[count]], ends[: count + 1] - start)
-            encoded = encode_words(listed)
-            if (np.diff(encoded.offsets) > np.diff(listed.offsets)).any():
+            encoded = encode_words(Encoded(listed[: ends[count]], ends[: count + 1]))
+            if (np.diff(encoded.offsets) > np.diff(ends[: count + 1])).any():
                 raise ValueError("A word has more ids than bytes.")
-            places = self._ids_size + encoded.offsets * width
-            self._ids[places[0] : places[-1]].view(self._dtype)[:] = encoded.ids
-            _fill_in(slots, new, count, self._ids, places)
+            padded = np.empty(len(encoded.ids) + 8, self._dtype)
+            padded[:-8] = encoded.ids
+            _fill_in(slots, overflow, new, count, padded.view(np.uint8), encoded.offsets * width)
             self._words += count
-            self._spelled_size, self._ids_size = int(ends[count]), int(places[-1])
-        return ends[: _fill_gaps(draft, gaps, slots, self._ids, ids.view(np.uint8), ends)] // width
+        return ends[: _fill_gaps(draft, gaps, slots, overflow, ids.view(np.uint8), ends)] // width
 
 
 @native
@@ -116,18 +115,19 @@ def _look_up(
     slots: Words,
     slots_size: int,
     keys: Words,
-    spelled: Bytes,
+    overflow: Bytes,
     new: Places,
+    listed: Bytes,
     ends: Ints,
     draft: Bytes,
     gaps: Places,
 ) -> int:
     """Write a draft of the ids, with gaps for the words that do not have theirs in their slot.
 
-    A gap is a place in the draft and a slot. Return how many slots are `new`; the `ends` of their
-    words in `spelled` follow the one that is there.
+    A gap is a place in the draft and a slot. Return how many slots are `new`. Their words are
+    `listed`, with `ends` for offsets.
     """
-    count = drafted = gap = 0
+    ends[0] = count = drafted = gap = 0
     last_slot = slots_size - 4
     for first in range(0, words, _AHEAD):
         many = min(_AHEAD, words - first)
@@ -154,14 +154,15 @@ def _look_up(
                 while slots[slot + _REST]:
                     is_alike = (slots[slot + _HEAD] == head) & (slots[slot + _REST] == rest)
                     where = slots[slot + _SPELLING]
-                    if is_alike and (size <= _FITS or _spells(spelled, where, data, start, size)):
+                    if is_alike and (size <= _FITS or _spells(overflow, where, data, start, size)):
                         break
                     slot = slot + 4 & last_slot
                 else:
                     slots[slot + _HEAD], slots[slot + _REST] = head, rest
-                    slots[slot + _SPELLING] = U64(ends[count]) << _HALF | U64(size)
+                    if size > _FITS:
+                        slots[slot + _SPELLING] = _spilled(data, start, size, overflow)
                     slots[slot + _IDS] = _LAST_BIT
-                    _copy(data, start, size, spelled, ends[count])
+                    _copy(data, start, size, listed, ends[count])
                     new[count], ends[count + 1] = slot, ends[count] + size
                     count += 1
                 last = slots[slot + _IDS]
@@ -176,13 +177,22 @@ def _look_up(
 
 
 @native
-def _spells(spelled: Bytes, where: Any, data: Bytes, start: int, size: int) -> bool:
-    if I64(where & _LOW) != size:
+def _spilled(source: Bytes, start: int, size: int, overflow: Bytes) -> Any:
+    """Add to the overflow, and return where: the size above the place."""
+    used = eight_bytes(overflow, 0)
+    _copy(source, start, size, overflow, I64(used))
+    put_eight_bytes(overflow, 0, used + U64(size))
+    return U64(size) << _HALF | used
+
+
+@native
+def _spells(overflow: Bytes, where: Any, data: Bytes, start: int, size: int) -> bool:
+    if I64(where >> _HALF) != size:
         return False
-    known = I64(where >> _HALF)
-    differ = eight_bytes(spelled, known + size - 8) ^ eight_bytes(data, start + size - 8)
+    known = I64(where & _LOW)
+    differ = eight_bytes(overflow, known + size - 8) ^ eight_bytes(data, start + size - 8)
     for place in range(8, size - 8, 8):
-        differ |= eight_bytes(spelled, known + place) ^ eight_bytes(data, start + place)
+        differ |= eight_bytes(overflow, known + place) ^ eight_bytes(data, start + place)
     return not differ
 
 
@@ -197,7 +207,9 @@ def _copy(source: Bytes, start: int, size: int, target: Bytes, place: int) -> No
 
 
 @native
-def _fill_in(slots: Words, new: Places, count: int, ids: Bytes, places: Ints) -> None:
+def _fill_in(
+    slots: Words, overflow: Bytes, new: Places, count: int, ids: Bytes, places: Ints
+) -> None:
     for word in range(count):
         slot, start = I64(new[word]), places[word]
         size = places[word + 1] - start
@@ -205,12 +217,12 @@ def _fill_in(slots: Words, new: Places, count: int, ids: Bytes, places: Ints) ->
             slots[slot + _SPELLING] = eight_bytes(ids, start)
             slots[slot + _IDS] = _first_bytes(ids, start + 8, 7) | U64(size) << _LAST_BYTE
         else:
-            slots[slot + _IDS] = _LAST_BIT | U64(size) << _HALF | U64(start)
+            slots[slot + _IDS] = _LAST_BIT | _spilled(ids, start, size, overflow)
 
 
 @native
 def _fill_gaps(
-    draft: Bytes, gaps: Places, slots: Words, known_ids: Bytes, ids: Bytes, ends: Ints
+    draft: Bytes, gaps: Places, slots: Words, overflow: Bytes, ids: Bytes, ends: Ints
 ) -> int:
     """List where in `ids` each text ends, and then the last word; return how many that is."""
     size = drafted = count = gap = ahead = 0
@@ -227,7 +239,7 @@ def _fill_gaps(
         last = slots[slot + _IDS]
         if last & _LAST_BIT:
             more = I64((last ^ _LAST_BIT) >> _HALF)
-            _copy(known_ids, I64(last & _LOW), more, ids, size)
+            _copy(overflow, I64(last & _LOW), more, ids, size)
             count += slots[slot + _HEAD] == U64(END_BYTE)
         else:
             more = I64(last >> _LAST_BYTE)

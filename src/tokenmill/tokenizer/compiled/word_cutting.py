@@ -61,7 +61,7 @@ def cut_by_pattern(data: Bytes, by_code_point: Bytes, pattern: SplitPattern) -> 
 
 def _bounds(marks: Bytes, size: int) -> Places:
     marks[0] = marks[size] = 1 << _STARTS
-    bounds = np.empty(len(marks), np.uint32)
+    bounds = np.empty(np.count_nonzero(marks) + 10, np.uint32)
     return bounds[: _list_starts(marks, size + 1, bounds)]
 
 
