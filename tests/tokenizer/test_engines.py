@@ -16,7 +16,7 @@ from tokenmill.storage.caching import cached
 from tokenmill.tokenizer.compiled import word_cache
 from tokenmill.tokenizer.engines import fast_engines
 from tokenmill.tokenizer.probe import probe_texts
-from tokenmill.tokenizer.rank_files import LLAMA_3_PATTERN
+from tokenmill.tokenizer.rank_files import LLAMA_3_PATTERN, O200K_PATTERN
 from tokenmill.tokenizer.reference_process import encode_on_reference, reference_process
 from tokenmill.tokenizer.tokenizer_json import split_by
 from tokenmill.tokenizer.verified import VerifiedEncoder
@@ -26,6 +26,7 @@ BITS = [
     *"aZsStTdmé\u0301ſ1٣½²世界ж😀\U0001e4d0\U00010d40",
     *("  ", "    ", "\n\n", "the", " The", "'ll", "'RE", "'ve", "2026", "====", ".:.:", "<think>"),
     *("a" * 17, "a" * 40, " việc", "<0x41>", "\u1112\u1161"),
+    *("HTTP", "ǅ", "Ж", "ʰ", "\U000e0100"),
 ]
 LARGE = 1e10
 METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
@@ -80,7 +81,12 @@ def llama_3():
 COMPILED = {
     **{n: lambda n=n: real_tokenizer(n) for n in ("gpt2", "smollm2", "bert", "mistral-spm")},
     "cl100k_base": lambda: real_tokenizer("cl100k_base"),
+    "o200k_base": lambda: real_tokenizer("o200k_base"),
     "Llama 3": llama_3,
+    "like gpt-oss": lambda: gpt2(pre_tokenizer=split_by(O200K_PATTERN)),
+    "Tekken": lambda: tokenmill.load_tokenizer(
+        packaged_file("mistral-common", "mistral_common/data/tekken_240718.json")
+    ),
     "like Qwen": lambda: gpt2(
         pre_tokenizer=split_by(LLAMA_3_PATTERN.replace("{1,3}", "")),
         normalizer={"type": "NFC"},
@@ -113,6 +119,7 @@ def test_the_compiled_engine_gives_the_references_ids(name):
     encode = engines["tokenmill"].load(tokenizer, False)
     languages = [path.read_text()[:3000] for path in sorted(public_data("flores/dev").iterdir())]
     texts = [*awkward_texts(3000), *languages, (ROOT / "LICENSE").read_text(), "ab" * 20_000]
+    texts += ["a ▁▁b"]
     texts += ["".join(awkward_texts(3000)), *("aab" * n for n in range(70, 80))]
     expected = rows(tokenizer.encode_batch(texts))
     for _ in ("new words", "known words"):
@@ -154,6 +161,7 @@ def test_an_unfamiliar_pipeline_goes_to_a_library(parts):
         ("t5", LARGE, False, "splintr-rs"),
         ("mistral-spm", 1e6, False, "splintr-rs"),
         ("mistral-spm", LARGE, False, "tokenmill"),
+        ("o200k_base", LARGE, False, "tokenmill"),
         ("o200k_base", 1e3, False, "tiktoken"),
     ],
 )

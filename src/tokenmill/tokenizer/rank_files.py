@@ -68,7 +68,7 @@ def _llama_4() -> list[str]:
     ]
 
 
-_O200K = _cased_pattern("", r"\r\n/")
+O200K_PATTERN = _cased_pattern("", r"\r\n/")
 _KIMI = r"[\p{Han}]+|" + _cased_pattern(r"&&[^\p{Han}]", r"\r\n")
 _END, _FILL = _marks("endoftext"), _marks("fim_prefix fim_middle fim_suffix")
 _BY_SIZE = {
@@ -78,8 +78,8 @@ _BY_SIZE = {
     163_584: _Maker(
         _KIMI, ["[BOS]", "[EOS]", *(f"<|reserved_token_{n}|>" for n in range(163_586, 163_840))]
     ),
-    199_998: _Maker(_O200K, ["", *_END, *[""] * 18, "<|endofprompt|>"]),
-    200_000: _Maker(_O200K, _llama_4(), adds_bos=True),
+    199_998: _Maker(O200K_PATTERN, ["", *_END, *[""] * 18, "<|endofprompt|>"]),
+    200_000: _Maker(O200K_PATTERN, _llama_4(), adds_bos=True),
 }
 # Files up to version 7 do not list their special tokens.
 _EARLY_TEKKEN_TOKENS = """

@@ -76,7 +76,7 @@ class TiktokenTokenizer(Tokenizer):
 
         ranks = {bytes([byte]): byte for byte in range(256)}
         matcher = tiktoken.Encoding(
-            "", pat_str=characters, mergeable_ranks=ranks, special_tokens={}
+            "", pat_str=f"[{characters}]", mergeable_ranks=ranks, special_tokens={}
         )
         return bytes(matcher.encode_ordinary(text)).decode()
 

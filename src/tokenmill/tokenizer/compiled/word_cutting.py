@@ -38,7 +38,7 @@ def cut_between(data: Bytes, may_cut: Bytes) -> Places:
     """Return the words' bounds, which lie wherever `may_cut[256 * byte + next_byte]` is 1."""
     size, marks = len(data) - PADDING, np.zeros_like(data)
     _mark_pairs(data, size, may_cut, marks)
-    return _bounds(marks, size)
+    return bounds_at(marks, size)
 
 
 def cut_by_pattern(data: Bytes, by_code_point: Bytes, pattern: SplitPattern) -> Places:
@@ -49,17 +49,17 @@ def cut_by_pattern(data: Bytes, by_code_point: Bytes, pattern: SplitPattern) -> 
     """
     size = len(data) - PADDING
     kinds, marks = np.empty_like(data), np.zeros_like(data)
-    _classify(data, size + 8, by_code_point, kinds)
-    if pattern.is_gpt2:
+    classify(data, size + 8, by_code_point, kinds)
+    if is_gpt2 := pattern.style == "GPT-2":
         _mark_like_gpt2(data, kinds, size, pattern.digits, marks)
     else:
         _mark_like_llama(data, kinds, size, pattern.digits, marks)
     marks[: min(size, 3)] = 1 << _UNSETTLED  # These have too few neighbours.
-    _settle(data, kinds, size, *pattern, marks)
-    return _bounds(marks, size)
+    _settle(data, kinds, size, is_gpt2, pattern.digits, pattern.keeps_last_spaces, marks)
+    return bounds_at(marks, size)
 
 
-def _bounds(marks: Bytes, size: int) -> Places:
+def bounds_at(marks: Bytes, size: int) -> Places:
     marks[0] = marks[size] = 1 << _STARTS
     bounds = np.empty(np.count_nonzero(marks) + 10, np.uint32)
     return bounds[: _list_starts(marks, size + 1, bounds)]
@@ -105,7 +105,7 @@ def _mark_pairs(data: Bytes, size: int, may_cut: Bytes, marks: Bytes) -> None:
 
 
 @native
-def _classify(data: Bytes, size: int, by_code_point: Bytes, kinds: Bytes) -> None:
+def classify(data: Bytes, size: int, by_code_point: Bytes, kinds: Bytes) -> None:
     """Give each byte the kind of its character."""
     for place in range(size):
         byte = data[place]
@@ -199,19 +199,19 @@ def _settle(
         while not _always_starts(kinds, place):
             place -= 1
         while place <= unsettled or not _always_starts(kinds, place):
-            end = _word_end(data, kinds, place, is_gpt2, digits, keeps_last_spaces)
+            end = word_end(data, kinds, place, is_gpt2, digits, keeps_last_spaces)
             marks[place], place = 1 << _STARTS, place + 1
             while place < end:
                 marks[place], place = 0, place + 1
 
 
 @native
-def _word_end(
+def word_end(
     data: Bytes, kinds: Bytes, start: int, is_gpt2: bool, digits: int, keeps_last_spaces: bool
 ) -> int:
     """Match the split pattern of GPT-2, or else that of Llama 3."""
     byte, kind = data[start], I64(kinds[start])
-    end = second = _next_character(data, start)
+    end = second = next_character(data, start)
     following = kinds[second]
     if is_gpt2:
         if byte == 32 and (following < NUMBER or (following == NUMBER and not digits)):
@@ -221,13 +221,13 @@ def _word_end(
     elif byte == 32 and following == OTHER:
         kind = OTHER
 
-    ending = _ending(data[second], data[second + 1], is_gpt2) if byte == 39 else 0
+    ending = ending_size(data[second], data[second + 1], is_gpt2) if byte == 39 else 0
     if ending:
         end += ending
     elif kind == NUMBER and digits:
         for _ in range(digits - 1):
             if kinds[end] == NUMBER:
-                end = _next_character(data, end)
+                end = next_character(data, end)
     elif kind < SPACE:
         while kinds[end] == kind:
             end += 1
@@ -249,7 +249,7 @@ def _word_end(
 
 
 @native
-def _next_character(data: Bytes, place: int) -> int:
+def next_character(data: Bytes, place: int) -> int:
     place += 1
     while data[place] & 0xC0 == 0x80:
         place += 1
@@ -257,7 +257,7 @@ def _next_character(data: Bytes, place: int) -> int:
 
 
 @native
-def _ending(first: int, second: int, heeds_case: bool) -> int:
+def ending_size(first: int, second: int, heeds_case: bool) -> int:
     """Return how many bytes after an apostrophe are s, t, m, d, re, ve or ll."""
     if not heeds_case:
         if first == 0xC5 and second == 0xBF:  # The long s folds to s.

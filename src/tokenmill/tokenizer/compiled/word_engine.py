@@ -8,6 +8,7 @@ from tokenmill.core.arrays import Ids, code_points, offsets_of
 from tokenmill.core.utf8 import JoinedUtf8, Spellings, Utf8
 from tokenmill.tokenizer.base import Tokenizer
 from tokenmill.tokenizer.compiled import word_cutting
+from tokenmill.tokenizer.compiled.cased_words import cut_by_case
 from tokenmill.tokenizer.compiled.pair_merging import merged
 from tokenmill.tokenizer.compiled.word_cache import WordCache
 from tokenmill.tokenizer.compiled.word_rules import WordRules
@@ -24,8 +25,13 @@ class WordEngine:
         self._tokenizer, self._rules = tokenizer, rules
         self._tables = tables = word_tables(tokenizer, rules)
         added = [text for text, token in tokenizer.added.items() if not token.special]
-        added += [text.replace("▁", " ") for text in added if "▁" in text]
-        self._added = Spellings(added)
+        marked = [text for text in added if "▁" in text]
+        # The reference encodes a word that has one of the first, and a text with one of the second.
+        self._in_words, self._in_texts = Spellings(()), Spellings(added)
+        if rules.added_within_words:
+            self._in_words = Spellings([*added, *(text.replace("▁", " ") for text in marked)])
+            # Words have a space for that mark, and an added token may tell the two apart.
+            self._in_texts = Spellings("▁" if marked else ())
         no_rows = np.zeros(0, np.uint32)
         fixed = Encoded(
             tables.get("fixed_bytes", no_rows), tables.get("fixed_offsets", offsets_of([]))
@@ -45,11 +51,11 @@ class WordEngine:
         if len(data) >> 29:
             raise ValueError("The places of ids are counted in 32 bits.")
         if rules.pattern:
-            bounds = word_cutting.cut_by_pattern(data, tables["kinds"], rules.pattern)
+            cut = cut_by_case if rules.pattern.heeds_case else word_cutting.cut_by_pattern
+            bounds = cut(data, tables["kinds"], rules.pattern)
         else:
             bounds = word_cutting.cut_between(data, tables["may_cut"])
-        encoded = self._cache.encode(data, bounds)
-        return encoded if rules.added_within_words else self._with_added_tokens(texts, encoded)
+        return self._by_reference(self._in_texts, texts, self._cache.encode(data, bounds))
 
     def _laid_out(self, texts: Utf8) -> word_cutting.Bytes:
         rules = self._rules
@@ -84,11 +90,9 @@ class WordEngine:
         if (is_missing := symbols < 0).any():
             symbols, offsets = symbols[~is_missing], offsets_of(~is_missing)[offsets]
         encoded = merged(Encoded(symbols, offsets), self._tables["pairs"])
-        if self._rules.added_within_words:
-            return self._with_added_tokens(JoinedUtf8(words.ids, words.offsets), encoded)
-        return encoded
+        return self._by_reference(self._in_words, JoinedUtf8(words.ids, words.offsets), encoded)
 
-    def _with_added_tokens(self, texts: Utf8, encoded: Encoded) -> Encoded:
-        if rows := self._added.rows_in(texts):
+    def _by_reference(self, spellings: Spellings, texts: Utf8, encoded: Encoded) -> Encoded:
+        if rows := spellings.rows_in(texts):
             return encoded.replace(rows, self._tokenizer.encode_batch([*map(texts.text, rows)]))
         return encoded

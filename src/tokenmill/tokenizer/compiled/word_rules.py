@@ -9,36 +9,42 @@ from typing import Literal, NamedTuple
 
 from tokenmill.tokenizer.base import Tokenizer
 from tokenmill.tokenizer.huggingface import HuggingFaceTokenizer
-from tokenmill.tokenizer.rank_files import GPT_2_PATTERN, LLAMA_3_PATTERN
+from tokenmill.tokenizer.rank_files import GPT_2_PATTERN, LLAMA_3_PATTERN, O200K_PATTERN
 from tokenmill.tokenizer.sentencepiece_model import SentencePieceTokenizer
 from tokenmill.tokenizer.tiktoken_ranks import TiktokenTokenizer
-from tokenmill.tokenizer.tokenizer_json import steps_of
+from tokenmill.tokenizer.tokenizer_json import TEKKEN_PATTERN, steps_of
 
 MOST_IDS = (1 << 20) - 1
 
 
 class SplitPattern(NamedTuple):
-    is_gpt2: bool
-    """Or else it is like Llama 3's."""
+    style: Literal["GPT-2", "Llama 3", "o200k", "Tekken"]
+    """Tekken's is o200k's without the English endings, such as 's."""
     digits: int
     """A number is cut after so many. With GPT-2, 0 leaves it whole, and 1 stands for digits that
     were set apart beforehand."""
     keeps_last_spaces: bool = False
     """Without this, Llama 3's cuts whitespace after its last line break even at a text's end."""
 
+    @property
+    def heeds_case(self) -> bool:
+        return self.style in ("o200k", "Tekken")
+
 
 _PATTERNS = {
-    GPT_2_PATTERN: SplitPattern(True, 0),
-    LLAMA_3_PATTERN: SplitPattern(False, 3),
-    LLAMA_3_PATTERN.replace("{1,3}", ""): SplitPattern(False, 1),  # Qwen's.
+    GPT_2_PATTERN: SplitPattern("GPT-2", 0),
+    LLAMA_3_PATTERN: SplitPattern("Llama 3", 3),
+    LLAMA_3_PATTERN.replace("{1,3}", ""): SplitPattern("Llama 3", 1),  # Qwen's.
+    O200K_PATTERN: SplitPattern("o200k", 3),
+    TEKKEN_PATTERN: SplitPattern("Tekken", 1),
 }
 # tiktoken's own spellings, which would mean something else to `tokenizers`.
 _TIKTOKEN_PATTERNS = _PATTERNS | {
     r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s": (
-        SplitPattern(True, 0)
+        SplitPattern("GPT-2", 0)
     ),
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+"
-    r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s": SplitPattern(False, 3, True),
+    r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s": SplitPattern("Llama 3", 3, True),
 }
 _PREPEND = {"type": "Prepend", "prepend": "▁"}
 _REPLACE = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
@@ -103,7 +109,7 @@ def _of_json(tokenizer: HuggingFaceTokenizer) -> WordRules | None:
         first, pattern = steps[0], None
         if steps[-1].get("use_regex", True):
             if len(steps) == 1 or (types == ["Digits", "ByteLevel"] and first["individual_digits"]):
-                pattern = SplitPattern(True, len(steps) - 1)
+                pattern = SplitPattern("GPT-2", len(steps) - 1)
         elif types == ["Split", "ByteLevel"]:
             # Every character is in a match, so these two say the same.
             isolates = (first["behavior"], first["invert"]) in [

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from tokenmill.core.arrays import code_points, offsets_of
 from tokenmill.storage.caching import cached
 from tokenmill.tokenizer.base import Tokenizer
-from tokenmill.tokenizer.compiled import word_cutting
+from tokenmill.tokenizer.compiled.cased_words import CAPITAL, CASELESS, MARK
 from tokenmill.tokenizer.compiled.pair_merging import merged, pair_table
+from tokenmill.tokenizer.compiled.word_cutting import END_BYTE, LETTER, NUMBER, SPACE
 from tokenmill.tokenizer.compiled.word_rules import WordRules
 from tokenmill.tokenizer.huggingface import HuggingFaceTokenizer
 from tokenmill.tokenizer.results import Encoded
@@ -109,28 +110,32 @@ def _between_bert_words() -> NDArray[np.uint8]:
 
 
 def _with_text_ends(may_cut: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    may_cut[word_cutting.END_BYTE, :] = may_cut[:, word_cutting.END_BYTE] = 1
+    may_cut[END_BYTE, :] = may_cut[:, END_BYTE] = 1
     return may_cut.ravel()
 
 
 def _kinds(tokenizer: Tokenizer, rules: WordRules) -> NDArray[np.uint8]:
     """Ask the reference what each character is, since libraries follow different Unicodes."""
     assert isinstance(tokenizer, HuggingFaceTokenizer | TiktokenTokenizer)
-    sets_digits_apart = rules.pattern is not None and rules.pattern[:2] == (True, 1)
+    assert rules.pattern is not None
+    sets_digits_apart = rules.pattern[:2] == ("GPT-2", 1)
+    classes = {LETTER: r"\p{L}", NUMBER: r"\p{N}", SPACE: r"\s"}
+    if rules.pattern.heeds_case:
+        classes |= {CAPITAL: r"\p{Lu}\p{Lt}", CASELESS: r"\p{Lm}\p{Lo}", MARK: r"\p{M}"}
 
     def make() -> bytes:
-        # The later planes hold no letter, number or space.
-        codes = np.r_[0x80:0xD800, 0xE000:0x40000].astype("<u4")
+        # The later planes hold no letter, number, space or other mark.
+        codes = np.r_[0x80:0xD800, 0xE000:0x40000, 0xE0000:0xE1000].astype("<u4")
         text, kinds = codes.tobytes().decode("utf-32-le"), np.zeros(CODE_POINTS, np.uint8)
-        for kind, name in enumerate((r"\p{L}", r"\p{N}", r"\s"), word_cutting.LETTER):
+        for kind, name in classes.items():
             kinds[code_points(tokenizer.only_matches(name, text))] = kind
         if sets_digits_apart:
             assert isinstance(tokenizer, HuggingFaceTokenizer)
-            kinds[code_points(tokenizer.only_digits(text))] = word_cutting.NUMBER
+            kinds[code_points(tokenizer.only_digits(text))] = NUMBER
         return kinds.tobytes()
 
     return np.frombuffer(
-        cached(("kinds", tokenizer.cache_key[0], sets_digits_apart), make), np.uint8
+        cached(("kinds", tokenizer.cache_key[0], classes, sets_digits_apart), make), np.uint8
     )
 
 
