@@ -1,6 +1,7 @@
 """Many small documents in many files, with dedup and shuffle: is time linear, and memory flat?"""
 
 import json
+import os
 import shutil
 import sys
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import TOKENMILL, Bench, Row, usage
+from benchmarks.harness import TOKENMILL, Bench, Row, seconds, usage
 
 DOCUMENTS_PER_FILE = 2500
 FILE_COUNTS = (4000, 20_000)
@@ -21,7 +22,12 @@ def run(bench: Bench) -> Iterator[Row]:
         _save(inputs, files)
         shutil.rmtree(bench.out, ignore_errors=True)
         flags = ["-t", "bytes", "--dedup", "--shuffle", "--val", "0.01", "--json"]
+        if not found:  # The first run on a machine compiles some loops.
+            seconds([*TOKENMILL, "pack", f"{inputs}/000*", "-o", bench.out, *flags])
+            shutil.rmtree(bench.out)
+        before = os.times()
         used = usage([*TOKENMILL, "pack", inputs, "-o", bench.out, *flags])
+        user, system = np.subtract(os.times()[2:4], before[2:4]) * 1e6 / files / DOCUMENTS_PER_FILE
         found.append(used)
         figure = (
             f"{used.seconds:.1f} s; the driver has {used.driver_mb:.0f} MB, "
@@ -31,6 +37,7 @@ def run(bench: Bench) -> Iterator[Row]:
         shutil.rmtree(inputs)
         stages = json.loads(used.output)["stage_seconds"].items()
         yield Row("By stage", ", ".join(f"{name.lower()} {took:.1f} s" for name, took in stages))
+        yield Row("Processor time a document", f"{user:.2f} µs, and {system:.2f} in the kernel")
     small, large = found
     scale = FILE_COUNTS[1] / FILE_COUNTS[0]
     slowdown = large.seconds / small.seconds / scale

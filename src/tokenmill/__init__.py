@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tokenmill.api.from_datasets import convert, mix, remove
     from tokenmill.chat.encode_one import encode_chat
     from tokenmill.checks import check
-    from tokenmill.dataset.document import Document
+    from tokenmill.dataset.document import Document, collate
     from tokenmill.inspector import Translator, inspect, inspect_ids
     from tokenmill.inspector.comparing import compare
     from tokenmill.query.sampling import sample
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from tokenmill.steps.step import Signal, Step
     from tokenmill.steps.user_steps import batch_step
     from tokenmill.tokenizer import Tokenizer, load_tokenizer
-    from tokenmill.training.collating import collate
 
 _MODULES = {
     "Batch": "steps.batch",
@@ -41,7 +40,7 @@ _MODULES = {
     "card": "api.about_datasets",
     "check": "checks",
     "clean": "api.building",
-    "collate": "training.collating",
+    "collate": "dataset.document",
     "compare": "inspector.comparing",
     "convert": "api.from_datasets",
     "diff": "api.about_datasets",

@@ -2,12 +2,12 @@
 
 import json
 import random
-from unittest import mock
 
 import pytest
 
 import tokenmill
 from tests.support import dataset_bytes
+from tokenmill.build.job import BULK_BYTES
 from tokenmill.sources import jsonl
 from tokenmill.sources.json_texts import scanned
 
@@ -80,15 +80,13 @@ def test_an_unusual_line_is_left_to_the_parser(line):
     assert values_of(b'{"text": "a"}\n' + line.encode() + b"\n") is None
 
 
-@pytest.mark.parametrize("make", [tokenmill.pack, tokenmill.clean])
-def test_a_large_file_gives_the_same_dataset_scanned_or_parsed(make, tmp_path, monkeypatch):
+def test_a_large_run_gives_the_same_dataset_scanned_or_parsed(tmp_path):
     rng, source = random.Random(0), tmp_path / "in.jsonl"
-    source.write_bytes(b"".join(some_line(rng) for _ in range(2500)))
+    source.write_bytes(b"".join(some_line(rng) for _ in range(70_000)))
+    assert source.stat().st_size > BULK_BYTES
+    (alike := tmp_path / "alike.jsonl").write_text('{"text": "a", "id": 7}\n' * 20_000)
     options = {"dedup": True, "val": 0.1, "id_field": "id", "category_field": "meta.n.0"}
-    options |= {"tokenizer": "bytes"} if make is tokenmill.pack else {}
-    make(source, tmp_path / "parsed", **options)
-    monkeypatch.setattr(jsonl, "SCANNED_CHUNK_BYTES", 0)
-    with mock.patch.object(jsonl, "scanned", wraps=scanned) as scanner:
-        make(source, tmp_path / "scanned", **options)
-    assert scanner.called
+    # A step needs strings, though this one drops nothing.
+    for name, step in {"scanned": {}, "parsed": {"max_chars": 10_000}}.items():
+        tokenmill.pack([source, alike], tmp_path / name, tokenizer="bytes", **options, **step)
     assert dataset_bytes(tmp_path / "scanned") == dataset_bytes(tmp_path / "parsed")

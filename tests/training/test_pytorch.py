@@ -26,6 +26,11 @@ def test_a_split_gives_padded_tensors_in_a_spawned_worker(splits):
     assert sorted(data.unpadded(loader, "labels")) == sorted(stored)
 
 
+def test_a_list_of_documents_gives_padded_tensors_in_a_spawned_worker(splits):
+    loader = DataLoader(list(splits["chat"]), 5, num_workers=1, multiprocessing_context="spawn")
+    assert as_lists(loader) == as_lists(splits["chat"].batches(batch_size=5))
+
+
 def test_text_documents_are_padded_whole(splits):
     loader = DataLoader(splits["text"], batch_size=7)
     assert data.unpadded(loader, "labels") == [doc.ids.tolist() for doc in splits["text"]]
@@ -109,7 +114,7 @@ split = tokenmill.open(sys.argv[1])["train"]
 documents = pickle.loads(pickle.dumps([split[0], *split, split[:2][0]]))
 [own] = DataLoader(documents, batch_size=6, collate_fn=tokenmill.collate)
 assert _utils.collate.default_collate_fn_map == before
-[default] = DataLoader(split[:4], batch_size=4)
+[default] = DataLoader(documents[1:5], batch_size=4)
 assert default["labels"].equal(own["labels"][1:5])
 """
     subprocess.run([sys.executable, "-c", script, path], check=True)

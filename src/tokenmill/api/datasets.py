@@ -3,18 +3,16 @@
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, SupportsIndex, cast, overload
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from numpy.typing import DTypeLike
 
-from tokenmill.dataset.document import Document
 from tokenmill.dataset.foreign.find_shards import BoundaryRule
 from tokenmill.dataset.opening import open_stored
 from tokenmill.dataset.split import StoredSplit
 from tokenmill.dataset.stored import StoredDataset
 from tokenmill.tokenizer import TokenizerSource
 from tokenmill.training.batches import Batches
-from tokenmill.training.collating import SplitSlice, serve_data_loader
 from tokenmill.training.evaluation import Evaluation, TextSize, text_size
 
 if TYPE_CHECKING:
@@ -24,15 +22,6 @@ if TYPE_CHECKING:
 
 class Split(StoredSplit):
     """A read-only sequence of documents. Only what is asked for is read."""
-
-    @overload
-    def __getitem__(self, index: SupportsIndex) -> Document: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Document]: ...
-    def __getitem__(self, index: SupportsIndex | slice) -> Document | list[Document]:
-        serve_data_loader()
-        found = super().__getitem__(index)
-        return SplitSlice(found) if isinstance(found, list) else found
 
     def batches(
         self,

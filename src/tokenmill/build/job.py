@@ -28,6 +28,9 @@ from tokenmill.tokenizer.verified import VerifiedEncoder
 if TYPE_CHECKING:
     from tokenmill.chat.setup import ChatSetup
 
+# Less input would not repay loading the code that reads in bulk.
+BULK_BYTES = 4 << 20
+
 
 @dataclass(frozen=True)
 class Job:
@@ -88,6 +91,11 @@ class Job:
     def tokenizes_at_once(self) -> bool:
         """Otherwise parts hold text: for good, or until a step over the corpus has edited it."""
         return not self.clean_field and not any(step.edits for step in self.corpus_steps)
+
+    @property
+    def reads_in_bulk(self) -> bool:
+        is_plain = self.contents.kind == "text" and not self.settings.cleaning.changed()
+        return is_plain and not self.clean_field and self.expected_bytes >= BULK_BYTES
 
     @property
     def bos(self) -> int | None:

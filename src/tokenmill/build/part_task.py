@@ -39,9 +39,6 @@ from tokenmill.steps.batch import Batch
 from tokenmill.storage import join, store_of
 from tokenmill.tokenizer.verified import VerifiedEncoder
 
-# Each batch costs a few milliseconds, whatever its size. Steps and chats need the memory more.
-PLAIN_BATCH_BYTES = 4 << 20
-
 # Loading a vocabulary or a model takes seconds, so a worker keeps its maker from task to task.
 _makers: dict[tuple[str, int], DocumentMaker] = {}
 
@@ -152,10 +149,9 @@ class PartTask:
         if encoder:
             encoder.start_sample(name)
         builder, lines = PartBuilder(job, job.corpus_steps), 0
-        is_plain = job.contents.kind == "text" and not job.settings.cleaning.changed()
         for chunk in chunks:
-            sized = dataclasses.replace(chunk, batch_bytes=PLAIN_BATCH_BYTES) if is_plain else chunk
-            for records in read(sized, job.settings.input):
+            bulk = dataclasses.replace(chunk, in_bulk=job.reads_in_bulk)
+            for records in read(bulk, job.settings.input):
                 builder.add_records(chunk.file, records, maker.make(records))
                 lines = records.last_line
         with store_of(path).create(path) as file:

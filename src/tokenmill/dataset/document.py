@@ -1,14 +1,18 @@
-"""One stored document, and where it came from."""
+"""One stored document: where it came from, and how it is shown and fed to a model."""
 
 import html
+import sys
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import msgspec
 
 from tokenmill.core.arrays import Flags, Ids
+from tokenmill.core.errors import UsageError
 from tokenmill.core.wording import counted, visible
-from tokenmill.dataset.padding import Row, sides_of
+from tokenmill.dataset.padding import Row, padded, padding_id, sides_of
 from tokenmill.tokenizer import Tokenizer
 
 # A notebook stores its outputs, and a document can be a whole shard.
@@ -35,8 +39,22 @@ class Pair(NamedTuple):
     rejected: Ids
 
 
+class _Collated(type):
+    """Has PyTorch's `default_collate` use `collate`, from the moment that it is given a document.
+
+    PyTorch documents a table of types for this. A list of documents runs no code of ours before
+    their type is looked up there, so the lookup itself adds the entry.
+    """
+
+    def __hash__(cls) -> int:
+        asking = sys._getframe(1).f_globals
+        if asking.get("__name__") == "torch.utils.data._utils.collate":
+            asking["default_collate_fn_map"].setdefault(cls, lambda batch, **_: collate(batch))
+        return super().__hash__()
+
+
 @dataclass(frozen=True, eq=False)
-class Document:
+class Document(metaclass=_Collated):
     """A text, a conversation or a preference pair, exactly as stored."""
 
     split: str
@@ -124,6 +142,26 @@ class Document:
         if self.pair:
             found["pair"] = {part: ids.tolist() for part, ids in self.pair._asdict().items()}
         return found
+
+
+def collate(documents: Sequence[Document]) -> dict[str, Any]:
+    """Pad documents into the tensors of one batch: a `collate_fn` for a `DataLoader`.
+
+    The tensors are named and filled as the arrays of `Batches` are.
+    """
+    if documents[0].fields is not None:
+        raise holds_no_tokens(documents[0].split)
+    tokenizer, torch = documents[0].tokenizer, import_module("torch")
+    pad_id = padding_id(tokenizer.pad_id, tokenizer.eos_id) if tokenizer else 0
+    batch = padded([document.rows() for document in documents], pad_id)
+    return {name: torch.from_numpy(array) for name, array in batch.items()}
+
+
+def holds_no_tokens(split: str) -> UsageError:
+    return UsageError(
+        f"{split} holds cleaned text, and no tokens.",
+        "Pack it first: tokenmill pack FOLDER -o DIR -t TOKENIZER",
+    )
 
 
 def json_values(fields: object) -> Any:

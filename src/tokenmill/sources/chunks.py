@@ -51,8 +51,13 @@ class Chunk:
     """Whatever else the reader needs, such as row groups; its `repr` must identify it."""
     number: int = 0
     is_last: bool = False
-    batch_bytes: int = BATCH_BYTES
-    """How much of a file of lines to read at a time."""
+    in_bulk: bool = False
+    """Whether it is part of a large run that needs its texts only as bytes."""
+
+    @property
+    def batch_bytes(self) -> int:
+        """Each batch costs a few milliseconds, but steps and chats need many times its memory."""
+        return 4 * BATCH_BYTES if self.in_bulk else BATCH_BYTES
 
     @property
     def is_whole_file(self) -> bool:

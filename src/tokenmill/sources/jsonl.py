@@ -28,8 +28,6 @@ from tokenmill.storage import store_of
 
 # Far enough below Python's own limit that any later step can walk a record.
 MAX_NESTING = 128
-# Less would not repay loading the scanner.
-SCANNED_CHUNK_BYTES = 3 << 20
 
 _decode = msgspec.json.Decoder().decode
 _FAILURES = (ValueError, msgspec.DecodeError, RecursionError)
@@ -39,8 +37,7 @@ _TOO_DEEP = f"the JSON is nested too deeply (the limit is {MAX_NESTING} levels)"
 
 def read_jsonl(chunk: Chunk, options: InputOptions) -> Iterator[Records]:
     name, before = options.text_field or "text", 0
-    size = chunk.stop - chunk.start if chunk.data is None else len(chunk.data)
-    scans = options.kind == "text" and "." not in name and size >= SCANNED_CHUNK_BYTES
+    scans = chunk.in_bulk and "." not in name
     for block in line_blocks(chunk, options):
         found = scanned(block, name, before, MAX_NESTING) if scans else None
         for records in found or _parsed(block, before, options):

@@ -8,11 +8,12 @@ import numpy as np
 from tokenmill.core.arrays import Ints
 from tokenmill.core.errors import DataError, UsageError, whole_number
 from tokenmill.core.wording import counted
+from tokenmill.dataset.document import holds_no_tokens
 from tokenmill.dataset.padding import Row
 from tokenmill.dataset.split import StoredSplit
 from tokenmill.tokenizer import Tokenizer
 from tokenmill.training.epoch import Epoch
-from tokenmill.training.examples import holds_no_tokens, is_plain_text
+from tokenmill.training.examples import is_plain_text
 
 # Even a sound vocabulary lacks the odd control character, or reads a literal ▁ as a space.
 TOLERATED_LOSS = 1e-4

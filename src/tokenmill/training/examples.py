@@ -8,6 +8,7 @@ import numpy as np
 
 from tokenmill.core.arrays import Ints, rows_at
 from tokenmill.core.errors import DataError, UsageError
+from tokenmill.dataset.document import holds_no_tokens
 from tokenmill.dataset.padding import Row, sides_of
 from tokenmill.dataset.split import StoredSplit
 from tokenmill.formats.documents import Documents
@@ -43,13 +44,6 @@ class Examples(ABC):
 
 def is_plain_text(split: StoredSplit) -> bool:
     return split.manifest.is_plain_text and not split.is_packed
-
-
-def holds_no_tokens(split: str) -> UsageError:
-    return UsageError(
-        f"{split} holds cleaned text, and no tokens.",
-        "Pack it first: tokenmill pack FOLDER -o DIR -t TOKENIZER",
-    )
 
 
 def examples_of(split: StoredSplit, seq_len: int | None, *, whole_windows: bool) -> Examples:
