@@ -84,9 +84,11 @@ def test_a_large_run_gives_the_same_dataset_scanned_or_parsed(tmp_path):
     rng, source = random.Random(0), tmp_path / "in.jsonl"
     source.write_bytes(b"".join(some_line(rng) for _ in range(70_000)))
     assert source.stat().st_size > BULK_BYTES
-    (alike := tmp_path / "alike.jsonl").write_text('{"text": "a", "id": 7}\n' * 20_000)
+    (alike := tmp_path / "alike.jsonl").write_text(
+        "".join(f'{{"text": "{n}", "id": 7}}\n' for n in range(20_000))
+    )
     options = {"dedup": True, "val": 0.1, "id_field": "id", "category_field": "meta.n.0"}
-    # A step needs strings, though this one drops nothing.
-    for name, step in {"scanned": {}, "parsed": {"max_chars": 10_000}}.items():
+    # A step needs strings, though this one changes nothing.
+    for name, step in {"scanned": {}, "parsed": {"steps": [lambda text: text]}}.items():
         tokenmill.pack([source, alike], tmp_path / name, tokenizer="bytes", **options, **step)
     assert dataset_bytes(tmp_path / "scanned") == dataset_bytes(tmp_path / "parsed")
