@@ -93,7 +93,7 @@ class Job:
         return not self.clean_field and not any(step.edits for step in self.corpus_steps)
 
     @property
-    def reads_in_bulk(self) -> bool:
+    def is_large_and_plain(self) -> bool:
         is_plain = self.contents.kind == "text" and not self.settings.cleaning.changed()
         return is_plain and not self.clean_field and self.expected_bytes >= BULK_BYTES
 

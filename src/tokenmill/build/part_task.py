@@ -149,9 +149,9 @@ class PartTask:
         if encoder:
             encoder.start_sample(name)
         builder, lines = PartBuilder(job, job.corpus_steps), 0
+        in_bulk = job.is_large_and_plain and not (encoder and encoder.needs_strings)
         for chunk in chunks:
-            bulk = dataclasses.replace(chunk, in_bulk=job.reads_in_bulk)
-            for records in read(bulk, job.settings.input):
+            for records in read(dataclasses.replace(chunk, in_bulk=in_bulk), job.settings.input):
                 builder.add_records(chunk.file, records, maker.make(records))
                 lines = records.last_line
         with store_of(path).create(path) as file:

@@ -68,6 +68,11 @@ class VerifiedEncoder:
         return self._chosen[0]
 
     @property
+    def needs_strings(self) -> bool:
+        """Every library does; our own code works on UTF-8."""
+        return self.engine != "tokenmill"
+
+    @property
     def probe_digest(self) -> str:
         return hashlib.sha256(repr(self._probe_ids).encode()).hexdigest()[:16]
 
