@@ -9,7 +9,7 @@ from tokenmill.parallel.process import become_worker
 
 def main(name: str, *files: str) -> None:
     become_worker()
-    from tokenmill.core.utf8 import Utf8
+    from tokenmill.core.texts import Utf8
     from tokenmill.tokenizer import load_tokenizer
     from tokenmill.tokenizer.engines import fast_engines
 

@@ -17,7 +17,13 @@ FROM_PYTHON = (
     "tokenmill.pack(files, out, tokenizer=tokenizer, dedup=True, val=0.01, test=0.01, workers=2)"
 )
 # The most that `pack` may take, as a share of gigatoken's time.
-BESIDE_GIGATOKEN = {"GPT-2": 0.8, "Llama 3": 1.0, "Mistral": 1.0, "Mistral .model": 1.0}
+BESIDE_GIGATOKEN = {
+    "GPT-2": 0.8,
+    "Llama 3": 1.0,
+    "Llama 4": 1.0,
+    "Mistral": 1.0,
+    "Mistral .model": 1.0,
+}
 # How many times as fast as `tokenizers` it must be, where gigatoken cannot load the file.
 BESIDE_TOKENIZERS = {"SmolLM2": 8, "XLM-R": 4, "BERT": 2}
 HUB_IDS = {
@@ -49,10 +55,11 @@ def run(bench: Bench) -> Iterator[Row]:
 
 def vocabulary(bench: Bench, name: str) -> Path:
     """Return one file. The gated vocabularies come from their makers' packages."""
-    llama = _packaged("llama-models", "llama_models/llama3/tokenizer.model")
+    llama = _packaged("llama-models", f"llama_models/llama{name[-1]}/tokenizer.model")
     mistral = _packaged("mistral-common", "mistral_common/data/tokenizer.model.v1")
     makers: dict[str, Callable[[Path], object]] = {
         "Llama 3": lambda to: to.write_bytes(tokenmill.load_tokenizer(llama).as_json()),
+        "Llama 4": lambda to: to.write_bytes(tokenmill.load_tokenizer(llama).as_json()),
         "Mistral": lambda to: _save_as_transformers_does(mistral, to),
         "Mistral .model": lambda to: shutil.copy(mistral, to),
     }

@@ -11,7 +11,7 @@ from sentencepiece import SentencePieceTrainer
 
 import tokenmill
 from tests.support import ROOT, packaged_file, public_data, real_tokenizer, write_jsonl
-from tokenmill.core.utf8 import Utf8
+from tokenmill.core.texts import Utf8
 from tokenmill.storage.caching import cached
 from tokenmill.tokenizer.compiled import word_cache
 from tokenmill.tokenizer.engines import fast_engines

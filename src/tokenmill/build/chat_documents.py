@@ -20,7 +20,7 @@ from tokenmill.core.arrays import offsets_of
 from tokenmill.core.columns import to_arrow, to_lists, to_strings
 from tokenmill.core.drops import EXCERPT_CHARS, Drop
 from tokenmill.core.reporting import Remark
-from tokenmill.core.utf8 import Utf8
+from tokenmill.core.texts import Utf8
 from tokenmill.formats.documents import CARRY, PAIR_TEXTS
 from tokenmill.sources.records import Records
 

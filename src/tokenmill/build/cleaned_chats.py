@@ -19,7 +19,7 @@ from tokenmill.chat.messages import SPOKEN_KEYS, holds_messages
 from tokenmill.chat.record_reader import RecordReader
 from tokenmill.core.arrays import offsets_of
 from tokenmill.core.columns import to_lists
-from tokenmill.core.utf8 import Utf8
+from tokenmill.core.texts import Utf8
 from tokenmill.sources.records import Records
 
 _NOT_MESSAGES = ("tools", "functions", "documents", "chat_template_kwargs", "label", "kto_tag")

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from tokenmill.build.part_builder import dropped_table
 from tokenmill.build.parts import Part
 from tokenmill.core.arrays import Ints, offsets_of
 from tokenmill.core.columns import take_rows, to_numpy
 from tokenmill.core.reporting import Remark
+from tokenmill.dataset.index import drop_rows
 from tokenmill.dedup.corpus_step import CorpusStep, PartKeys, Workplace
 from tokenmill.parallel import partition
 from tokenmill.parallel.blocks import BlockWriter, TableSource, read_all
@@ -126,7 +126,7 @@ def _without(part: Part, decided: pa.Table, step: CorpusStep, writer: BlockWrite
         part,
         documents=documents,
         removed=removed,
-        dropped=(*part.dropped, writer.add(dropped_table(columns))),
+        dropped=(*part.dropped, writer.add(drop_rows(columns))),
         dropped_counts=part.dropped_counts | {reason: part.dropped_counts.get(reason, 0) + count},
         counts={name: n - int(to_numpy(gone[name]).sum()) for name, n in part.counts.items()},
     )

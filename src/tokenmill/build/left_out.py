@@ -9,7 +9,7 @@ import pyarrow as pa
 from tokenmill.core.arrays import Ints, gather, offsets_of
 from tokenmill.core.columns import to_strings
 from tokenmill.core.drops import EXCERPT_CHARS
-from tokenmill.dataset.index import DROPPED_SCHEMA, SIGNAL_PREFIX, table_writer
+from tokenmill.dataset.index import drop_rows, table_writer
 from tokenmill.formats.documents import Documents
 from tokenmill.query.token_pass import Speller
 from tokenmill.storage import join, store_of
@@ -23,12 +23,7 @@ def drops_table(batch: Documents, speller: Speller, given: pa.Table) -> pa.Table
     assert batch.origins is not None
     known = {name: batch.origins[name] for name in batch.origins.column_names}
     known |= {name: given[name] for name in given.column_names}
-    known["excerpt"] = to_strings(_excerpts(batch, speller))
-    columns = {
-        field.name: known.get(field.name, pa.nulls(len(batch), field.type)).cast(field.type)
-        for field in DROPPED_SCHEMA
-    }
-    return pa.table(columns | {n: c for n, c in known.items() if n.startswith(SIGNAL_PREFIX)})
+    return drop_rows(known | {"excerpt": to_strings(_excerpts(batch, speller))})
 
 
 def _excerpts(batch: Documents, speller: Speller) -> list[str]:

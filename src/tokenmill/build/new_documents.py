@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tokenmill.core.arrays import Ints
 from tokenmill.core.drops import Drop
 from tokenmill.core.reporting import Remark
-from tokenmill.core.utf8 import Utf8
+from tokenmill.core.texts import Utf8
 from tokenmill.sources.records import Records
 from tokenmill.tokenizer.verified import VerifiedEncoder
 

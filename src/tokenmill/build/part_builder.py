@@ -27,9 +27,9 @@ from tokenmill.core.columns import (
 )
 from tokenmill.core.drops import EXCERPT_CHARS, Drop
 from tokenmill.core.reporting import Remark
-from tokenmill.core.utf8 import Utf8
+from tokenmill.core.texts import Utf8
 from tokenmill.corpus.chunk_reading import labels
-from tokenmill.dataset.index import DROPPED_SCHEMA, SIGNAL_PREFIX
+from tokenmill.dataset.index import SIGNAL_PREFIX, drop_rows
 from tokenmill.dedup.corpus_step import CorpusStep, Keyable
 from tokenmill.parallel.blocks import BlockWriter
 from tokenmill.recipe.groups import SPLITS
@@ -227,17 +227,7 @@ class PartBuilder:
             found = [drop.signals.get(signal.name) if drop.signals else None for drop in dropped]
             values = np.array(found, signal.unmeasured(0).dtype)
             columns[SIGNAL_PREFIX + signal.name] = _signal_column(signal, values)
-        self._dropped.append(dropped_table(columns))
-
-
-def dropped_table(columns: dict[str, Any]) -> pa.Table:
-    """Give some columns of the list of drops, and any signals, the rest of its columns."""
-    count = len(columns["reason"])
-    fixed = {
-        field.name: columns[field.name] if field.name in columns else pa.nulls(count, field.type)
-        for field in DROPPED_SCHEMA
-    }
-    return pa.table(fixed | {n: c for n, c in columns.items() if n.startswith(SIGNAL_PREFIX)})
+        self._dropped.append(drop_rows(columns))
 
 
 def _narrowed(counts: Ints) -> NDArray[Any]:

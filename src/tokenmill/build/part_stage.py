@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Iterator
 from itertools import chain
 
 from tokenmill.build.changes import fingerprint, require_inputs_untouched
@@ -27,24 +27,42 @@ MANY_PARTS = 64
 
 
 def make_parts(
-    executor: Executor,
-    job: Job,
-    corpus: Corpus,
-    workspace: Workspace,
-    reporter: Reporter,
-    consume: Callable[[Part], None] | None = None,
+    executor: Executor, job: Job, corpus: Corpus, workspace: Workspace, reporter: Reporter
 ) -> tuple[list[Part], Reports]:
-    """Return the parts in input order, with all that the run drops taken out of them.
+    """Return the parts in input order, with all that the run drops taken out of them."""
+    task = part_task(job, corpus, workspace)
+    parts: list[Part] = []
+    reporter.stage("Encoding" if job.tokenizes_at_once else "Cleaning", corpus.size, "bytes")
+    for part in read_parts(executor, task, corpus, reporter):
+        if not parts and not part.reused and not workspace.remote:
+            _warn_of_space(part, corpus.size, job, workspace, reporter)
+        parts.append(part)
+    if len(parts) > MANY_PARTS:
+        executor.forget()
+    scratch = join(workspace.scratch, task.attempt)
+    return after_reading(executor, task, parts, corpus, scratch, reporter)
 
-    `consume` is given each as soon as it is read, and may delete its file.
-    """
+
+def part_task(job: Job, corpus: Corpus, workspace: Workspace) -> PartTask:
     # A folder per engine keeps out the parts, and the late tasks, of an attempt on the other.
     folder = join(workspace.parts, job.settings.tokens.engine)
     identity = json.dumps(fingerprint(job, corpus))
-    task = PartTask(os.urandom(8).hex(), job, identity, folder, chunk_bytes(corpus.files))
-    parts = _read(executor, task, corpus, workspace, reporter, consume)
-    scratch = join(workspace.scratch, task.attempt)
-    return after_reading(executor, task, parts, corpus, scratch, reporter)
+    return PartTask(os.urandom(8).hex(), job, identity, folder, chunk_bytes(corpus.files))
+
+
+def read_parts(
+    executor: Executor, task: PartTask, corpus: Corpus, reporter: Reporter
+) -> Iterator[Part]:
+    """Yield each part as soon as it is written, before any step over the corpus."""
+    executor.prepare(lambda: task.load(corpus.files[-1].source))
+    parts: list[Part] = []
+    for part in chain.from_iterable(executor.map(task, plan_tasks(corpus, executor.workers))):
+        if part.continues_file:
+            part.line_base = parts[-1].line_base + parts[-1].lines
+        _append(parts, part, task.job, corpus)
+        yield part
+        reporter.advance(part.input_bytes)
+    require_inputs_untouched(corpus.files)
 
 
 def after_reading(
@@ -67,34 +85,6 @@ def after_reading(
                 _append(parts, part, job, corpus)
                 reporter.advance(1)
     return parts, reports
-
-
-def _read(
-    executor: Executor,
-    task: PartTask,
-    corpus: Corpus,
-    workspace: Workspace,
-    reporter: Reporter,
-    consume: Callable[[Part], None] | None,
-) -> list[Part]:
-    job = task.job
-    stage = "Encoding" if job.tokenizes_at_once and not consume else "Cleaning"
-    reporter.stage(stage, corpus.size, "bytes")
-    executor.prepare(lambda: task.load(corpus.files[-1].source))
-    parts: list[Part] = []
-    for part in chain.from_iterable(executor.map(task, plan_tasks(corpus, executor.workers))):
-        if part.continues_file:
-            part.line_base = parts[-1].line_base + parts[-1].lines
-        _append(parts, part, job, corpus)
-        if consume:
-            consume(part)
-        elif len(parts) == 1 and not part.reused and not workspace.remote:
-            _warn_of_space(part, corpus.size, job, workspace, reporter)
-        reporter.advance(part.input_bytes)
-    if len(parts) > MANY_PARTS:
-        executor.forget()
-    require_inputs_untouched(corpus.files)
-    return parts
 
 
 def _append(parts: list[Part], part: Part, job: Job, corpus: Corpus) -> None:

@@ -26,7 +26,7 @@ from tokenmill.core.columns import (
     to_numpy,
 )
 from tokenmill.core.errors import TokenmillError
-from tokenmill.core.utf8 import JoinedUtf8
+from tokenmill.core.texts import JoinedUtf8
 from tokenmill.corpus.chunk_reading import read
 from tokenmill.dataset.index import SIGNAL_PREFIX
 from tokenmill.formats.documents import CARRY

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from tokenmill.build.new_documents import NewDocuments
 from tokenmill.build.sha1 import seeded_digests
 from tokenmill.core.arrays import Ints
-from tokenmill.core.utf8 import Utf8
+from tokenmill.core.texts import Utf8
 from tokenmill.corpus.finding import BY_RECORD
 from tokenmill.recipe.groups import SPLITS
 from tokenmill.recipe.settings import Settings

@@ -14,7 +14,7 @@ from tokenmill.core import drops
 from tokenmill.core.characters import count_words
 from tokenmill.core.columns import to_lists
 from tokenmill.core.errors import DataError
-from tokenmill.core.utf8 import Spellings
+from tokenmill.core.texts import Spellings
 from tokenmill.formats import format_named
 from tokenmill.sources.records import Records
 from tokenmill.steps.batch import Batch

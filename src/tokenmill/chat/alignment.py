@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tokenmill.chat.conversation import Range
 from tokenmill.core.arrays import Flags, Ids, Ints, offsets_of, rows_at
-from tokenmill.core.utf8 import Utf8
+from tokenmill.core.texts import Utf8
 from tokenmill.tokenizer import Encoded
 from tokenmill.tokenizer.results import Aligned
 from tokenmill.tokenizer.verified import VerifiedEncoder

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill.core.arrays import Ints, code_points, offsets_of, row_sums
-from tokenmill.core.utf8 import SPACES
+from tokenmill.core.texts import SPACES
 
 # Small enough for a block's code points to stay in the processor's cache.
 BLOCK_CHARS = 1 << 16

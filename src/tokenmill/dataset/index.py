@@ -44,6 +44,15 @@ DROPPED_SCHEMA = pa.schema(
 )
 
 
+def drop_rows(known: dict[str, Any]) -> pa.Table:
+    """Make rows of the list of drops from those of its columns, and any signals, that are known."""
+    count = len(known["reason"])
+    fixed = {
+        f.name: known.get(f.name, pa.nulls(count, f.type)).cast(f.type) for f in DROPPED_SCHEMA
+    }
+    return pa.table(fixed | {n: c for n, c in known.items() if n.startswith(SIGNAL_PREFIX)})
+
+
 def signals_in(row: dict[str, Any]) -> dict[str, Any]:
     """Return a row's signals, less those that were not measured. They are stored as float32."""
     return {

@@ -151,13 +151,9 @@ class SplitTally:
 
     def add(self, shard: WrittenShard) -> None:
         record = self._record
-        record.shards.append(shard.record)
-        record.documents += shard.record.documents
-        record.tokens += shard.record.tokens
+        record.add([shard.record], shard.rows)
         if shard.trained_tokens is not None:
             record.trained_tokens = (record.trained_tokens or 0) + shard.trained_tokens
-        if shard.rows is not None:
-            record.rows = (record.rows or 0) + shard.rows
         self._lengths.update(shard.lengths)
         self._categories.merge(shard.categories)
         self._languages.merge(shard.languages)

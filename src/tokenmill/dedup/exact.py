@@ -15,7 +15,6 @@ from tokenmill.parallel import partition
 from tokenmill.parallel.blocks import Block, TableSource, write_blocks
 from tokenmill.recipe.groups import SPLITS
 from tokenmill.recipe.settings import Settings
-from tokenmill.storage import join
 
 
 class ExactDuplicates(CorpusStep):
@@ -26,14 +25,8 @@ class ExactDuplicates(CorpusStep):
         return _halves(documents.content_keys)
 
     def decide(self, keys: Sequence[PartKeys], place: Workplace) -> Decision:
-        place.reporter.stage("Finding duplicates", partition.bucket_count(keys), "steps")
-        buckets = partition.by_key(place.executor, keys, "low", join(place.folder, "keys"))
-        tasks = ((join(place.folder, str(n)), bucket) for n, bucket in enumerate(buckets))
-        found: list[Block] = []
-        for blocks in place.executor.map(_duplicates, tasks):
-            found += blocks
-            place.reporter.advance(1)
-        return Decision(found)
+        found = place.map_buckets("Finding duplicates", _duplicates, keys, "low")
+        return Decision([block for blocks in found for block in blocks])
 
 
 def step(settings: Settings, spool: str) -> CorpusStep:
@@ -69,8 +62,7 @@ def _halves(digests: bytes) -> pa.Table:
     return pa.table({"high": to_arrow(high), "low": to_arrow(low)})
 
 
-def _duplicates(task: tuple[str, Sequence[TableSource]]) -> list[Block]:
-    path, bucket = task
+def _duplicates(path: str, bucket: Sequence[TableSource]) -> list[Block]:
     tables = (
         pa.table(
             {name: to_arrow(to_numpy(table[name])[copies]) for name in ("part", "row")}

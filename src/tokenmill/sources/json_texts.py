@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from tokenmill.core.arrays import Ints
 from tokenmill.core.columns import from_bytes
-from tokenmill.core.utf8 import JoinedUtf8, Utf8
+from tokenmill.core.texts import JoinedUtf8, Utf8
 from tokenmill.native.function import native
 from tokenmill.native.instructions import I64, bits_below, bits_equal, copy_32, trailing_zeros
 from tokenmill.sources.chunks import BATCH_RECORDS, MAX_VALUES

@@ -12,7 +12,7 @@ import numpy as np
 from tokenmill.core.arrays import Ints
 from tokenmill.core.drops import EXCERPT_CHARS
 from tokenmill.core.reporting import Remark
-from tokenmill.core.utf8 import Utf8
+from tokenmill.core.texts import Utf8
 from tokenmill.sources.survey import survey_objects
 
 

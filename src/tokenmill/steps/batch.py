@@ -13,7 +13,7 @@ from tokenmill.core import drops
 from tokenmill.core.arrays import Flags, Ints
 from tokenmill.core.drops import EXCERPT_CHARS, Drop
 from tokenmill.core.reporting import Remark
-from tokenmill.core.utf8 import Utf8
+from tokenmill.core.texts import Utf8
 from tokenmill.sources.fields import why_no_text
 from tokenmill.sources.records import Records
 

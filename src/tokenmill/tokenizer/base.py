@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from tokenmill.core.arrays import Flags, Ids, Ints, rows_at, true_runs
 from tokenmill.core.errors import UsageError
-from tokenmill.core.utf8 import Spellings, Utf8
+from tokenmill.core.texts import Spellings, Utf8
 from tokenmill.core.version import installed_version
 from tokenmill.core.wording import listing
 from tokenmill.storage.caching import source_digest

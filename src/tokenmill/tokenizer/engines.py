@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tokenmill.core.utf8 import Utf8
+from tokenmill.core.texts import Utf8
 from tokenmill.tokenizer.base import Tokenizer
 from tokenmill.tokenizer.compiled.word_rules import word_rules
 from tokenmill.tokenizer.huggingface import HuggingFaceTokenizer

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tokenmill.core.errors import DataError
-from tokenmill.core.utf8 import Utf8
+from tokenmill.core.texts import Utf8
 from tokenmill.storage.caching import cached
 from tokenmill.tokenizer.base import Scores, Tokenizer
 from tokenmill.tokenizer.config import MODEL_CONFIG_FILE, AddedToken

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill.core.arrays import code_points
-from tokenmill.core.utf8 import Spellings, Utf8
+from tokenmill.core.texts import Spellings, Utf8
 
 _NEW, _AGREED, _DISPUTED = range(3)
 _NEIGHBOURS = 3

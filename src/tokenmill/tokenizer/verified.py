@@ -15,7 +15,7 @@ from operator import ne
 import numpy as np
 
 from tokenmill.core.errors import DataError, TokenmillError
-from tokenmill.core.utf8 import Utf8
+from tokenmill.core.texts import Utf8
 from tokenmill.tokenizer.base import Tokenizer
 from tokenmill.tokenizer.engines import Encode, fast_engines, start_loading
 from tokenmill.tokenizer.new_characters import NewCharacters

@@ -6,13 +6,14 @@ and split exactly as `pack` would do it, and what `pack` would hold out is never
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tokenmill.build.corpus_stage import Reports
 from tokenmill.build.job import Job, make_job
-from tokenmill.build.part_stage import make_parts
+from tokenmill.build.part_stage import make_parts, part_task, read_parts
 from tokenmill.build.parts import Part
 from tokenmill.build.pipeline import IN_PROCESS_BYTES
 from tokenmill.build.run_record import manifest_of
@@ -102,20 +103,22 @@ def sample_corpus(
             reservoir = training[name] if split == "train" else held_out[split]
             reservoir.offer(ids.astype(np.uint8), offsets)
 
-    def take_and_remove(part: Part) -> None:
-        take(part)
-        for path in {block.path for block in part.blocks()}:
-            os.remove(path)
-
+    made: Iterable[Part]
+    parts, reports = [], Reports()
     workers, is_small = asked.settings.running.workers, corpus.size <= IN_PROCESS_BYTES
     with local_executor(workers, is_small=is_small) as executor:
         job = _job(corpus, asked.settings, workspace.spool)
         job.load_steps()
-        # Only a step over the corpus needs all of it on the disk at once.
-        at_once = None if job.corpus_steps else take_and_remove
-        parts, reports = make_parts(executor, job, corpus, workspace, reporter, at_once)
-    for part in parts if job.corpus_steps else ():
-        take(part)
+        if job.corpus_steps:  # Only these need all of the corpus on the disk at once.
+            made, reports = make_parts(executor, job, corpus, workspace, reporter)
+        else:
+            reporter.stage("Cleaning", corpus.size, "bytes")
+            made = read_parts(executor, part_task(job, corpus, workspace), corpus, reporter)
+        for part in made:
+            take(part)
+            parts.append(part)
+            for path in () if job.corpus_steps else {block.path for block in part.blocks()}:
+                os.remove(path)
     reading = manifest_of(asked, job, corpus, parts)
     require_documents(reading, parts, corpus)
     reading.text_field = "text"  # So that it is shown in bytes, and not in tokens.

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tokenmill.core.errors import DataError, UsageError
 from tokenmill.dataset.foreign.find_shards import Overrides
-from tokenmill.dataset.foreign.identifying import Described, for_each
+from tokenmill.dataset.foreign.identifying import Described
 from tokenmill.formats.boundaries import (
     STRETCH_TOKENS,
     EvenCuts,
@@ -23,7 +23,7 @@ from tokenmill.formats.inference import (
     usual_edges,
 )
 from tokenmill.formats.shard import BinaryShard, Boundaries, Extent, Shard, Stream
-from tokenmill.storage import is_url, shown
+from tokenmill.storage import for_each, is_url, shown
 
 SAMPLED_FILES = 4
 SAMPLED_DOCUMENTS = 128

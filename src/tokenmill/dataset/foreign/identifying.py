@@ -1,9 +1,8 @@
 """Settle the format and the width of another tool's files, from their headers and samples."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +14,8 @@ from tokenmill.formats.detection import detect_format, one_format
 from tokenmill.formats.format import Description, Reader
 from tokenmill.formats.inference import evident_width
 from tokenmill.formats.shard import Extent, Stream
-from tokenmill.storage import is_url, shown
+from tokenmill.storage import for_each, is_url, shown
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-REQUESTS_AT_ONCE = 16
 BY_WIDTH = {1: "uint8", 2: "uint16", 4: "uint32", 8: "int64"}
 
 
@@ -44,17 +39,6 @@ class Described:
         skip = self.description.header_bytes
         tokens = max(0, self.size - skip) // self.dtype.itemsize
         return Stream(self.dtype, (Extent(self.place.path, skip, tokens),))
-
-
-def for_each(function: Callable[[T], R], items: Sequence[T], *, remote: bool) -> list[R]:
-    """A mix names thousands of files, and a store is slow to answer each request."""
-    if not remote:
-        return list(map(function, items))
-    threads = ThreadPoolExecutor(REQUESTS_AT_ONCE)
-    try:
-        return list(threads.map(function, items))
-    finally:
-        threads.shutdown(cancel_futures=True)
 
 
 def describe_all(

@@ -6,7 +6,7 @@ from tokenmill.core.errors import DataError
 from tokenmill.core.manifest import InputRecord, Manifest, ShardRecord, SplitRecord, TokenizerRecord
 from tokenmill.dataset.foreign.bounding import bound_all
 from tokenmill.dataset.foreign.find_shards import Locations, Overrides
-from tokenmill.dataset.foreign.identifying import Described, describe_all, for_each, mixed_widths
+from tokenmill.dataset.foreign.identifying import Described, describe_all, mixed_widths
 from tokenmill.dataset.split import FileFault, ShardEntry
 from tokenmill.dataset.stored import Ready, StoredDataset
 from tokenmill.formats import reader_named
@@ -14,7 +14,7 @@ from tokenmill.formats.boundaries import Separators
 from tokenmill.formats.detection import ENDINGS
 from tokenmill.formats.shard import MOST_TOKENS, Shard
 from tokenmill.recipe.groups import SPLITS
-from tokenmill.storage import is_url, shown
+from tokenmill.storage import for_each, is_url, shown
 from tokenmill.tokenizer import Tokenizer
 
 

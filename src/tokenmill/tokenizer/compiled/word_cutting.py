@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill.core.arrays import Flags, Ints
-from tokenmill.core.utf8 import Utf8
+from tokenmill.core.texts import Utf8
 from tokenmill.native.function import native
 from tokenmill.native.instructions import I64, U8, U64, eight_bytes, trailing_zeros
 from tokenmill.tokenizer.compiled.word_rules import SplitPattern

@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 
 from tokenmill.core.arrays import Ids, code_points, offsets_of
-from tokenmill.core.utf8 import JoinedUtf8, Spellings, Utf8
+from tokenmill.core.texts import JoinedUtf8, Spellings, Utf8
 from tokenmill.tokenizer.base import Tokenizer
 from tokenmill.tokenizer.compiled import word_cutting
 from tokenmill.tokenizer.compiled.cased_words import cut_by_case

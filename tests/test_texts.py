@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tokenmill.build.sha1 import MANY_KEYS, seeded_digests
-from tokenmill.core.utf8 import JoinedUtf8, Spellings, Utf8
+from tokenmill.core.texts import JoinedUtf8, Spellings, Utf8
 from tokenmill.sources.records import ObjectRecords
 from tokenmill.steps.batch import Batch
 
