@@ -2,15 +2,12 @@
 
 import hashlib
 import random
-import sys
 
 import numpy as np
 import pytest
 
 from tokenmill.build.sha1 import MANY_KEYS, seeded_digests
 from tokenmill.core.texts import JoinedUtf8, Spellings, Utf8
-from tokenmill.sources.records import ObjectRecords
-from tokenmill.steps.batch import Batch
 
 WORDS = ["<s>", "</s>", "<|end|>", "<|endoftext|>", "▁", "\n", "é"]
 
@@ -47,11 +44,10 @@ def test_spellings_are_found_within_texts_and_not_across_them(words):
     assert Spellings(words).rows_in(joined(strings)) == right
 
 
-def test_a_blank_text_is_what_python_calls_space():
-    strings = ["", " a", *(chr(code) + " " for code in range(sys.maxunicode // 16))]
-    batch = Batch(list(strings), np.arange(len(strings)), ObjectRecords([], [], last_line=0))
-    batch.drop_blank()
-    assert batch.texts == [text for text in strings if text.strip()]
+@pytest.mark.parametrize("make", [Utf8.of, joined])
+def test_a_blank_text_is_what_python_calls_space(make):
+    strings = ["", " a ", *(chr(code) * 2 for code in range(0xD800))]
+    assert make(strings).blanks().tolist() == [not text.strip() for text in strings]
 
 
 @pytest.mark.parametrize(("count", "seed"), [(0, 0), (70, 0), (3 * MANY_KEYS, -(10**30))])

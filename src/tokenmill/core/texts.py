@@ -76,18 +76,15 @@ class Utf8(Sequence[bytes]):
         return int(self.offsets[-1])
 
     def blanks(self) -> Flags:
-        """Flag the texts that are empty or all whitespace. Few begin and end as those would."""
+        """Flag the texts that are empty or all whitespace."""
         is_blank: Flags = self.sizes == 0
-        rows = np.flatnonzero(~is_blank)
-        for places, end in ((self.offsets, 0), (self.offsets[1:] - 1, -1)):
-            rows = rows[_SPACE_ENDS[end][self.data[places[rows]]]]
-        is_blank[rows] = [self.text(row).isspace() for row in rows.tolist()]
-        return is_blank
+        return is_blank | np.frombuffer(bytes(map(str.isspace, self.strings)), np.bool_)
 
     def kept(self, wanted: Flags) -> "Utf8":
         flags = wanted.tolist()
         kept = Utf8(list(compress(self.rows, flags)))
         kept.strings = list(compress(self.strings, flags))
+        kept.offsets = offsets_of(self.sizes[wanted])
         kept.may_have_surrogates = self.may_have_surrogates
         return kept
 
@@ -127,6 +124,15 @@ class JoinedUtf8(Utf8):
     def rows(self) -> list[bytes]:  # type: ignore[override]
         places = self.offsets.tolist()
         return list(map(self.data.tobytes().__getitem__, map(slice, places, places[1:])))
+
+    def blanks(self) -> Flags:
+        is_blank: Flags = self.sizes == 0
+        rows = np.flatnonzero(~is_blank)
+        # Few texts both begin and end with a byte that a space does.
+        for places, end in ((self.offsets, 0), (self.offsets[1:] - 1, -1)):
+            rows = rows[_SPACE_ENDS[end][self.data[places[rows]]]]
+        is_blank[rows] = [self.text(row).isspace() for row in rows.tolist()]
+        return is_blank
 
     def between(self, start: int, stop: int) -> Utf8:
         return JoinedUtf8(self.data, self.offsets[start : stop + 1])
