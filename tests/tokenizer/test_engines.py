@@ -96,6 +96,7 @@ COMPILED = {
     "like Mistral": lambda: small_json(pre_tokenizer=METASPACE),
     "split at spaces": lambda: small_json(pre_tokenizer=METASPACE | {"split": True}),
     "like Gemma": lambda: small_json(normalizer=REPLACE, adding=["\n\n", "<think>", "▁▁"]),
+    "an added token with a space": lambda: small_json(normalizer=REPLACE, adding=["a b"]),
     "like Gemma's model": lambda: small_model(
         add_dummy_prefix=False, user_defined_symbols=("\n", "\n\n", "<think>", "▁▁", "==")
     ),
@@ -119,7 +120,7 @@ def test_the_compiled_engine_gives_the_references_ids(name):
     encode = engines["tokenmill"].load(tokenizer, False)
     languages = [path.read_text()[:3000] for path in sorted(public_data("flores/dev").iterdir())]
     texts = [*awkward_texts(3000), *languages, (ROOT / "LICENSE").read_text(), "ab" * 20_000]
-    texts += ["a ▁▁b"]
+    texts += ["a ▁▁b", "a▁b", "a b"]
     texts += ["".join(awkward_texts(3000)), *("aab" * n for n in range(70, 80))]
     expected = rows(tokenizer.encode_batch(texts))
     for _ in ("new words", "known words"):

@@ -42,10 +42,8 @@ def seeded_digests(keys: Utf8, seed: int) -> Bytes:
         _hash(words, len(rows), count, np.empty(_ROWS * _LANES, np.uint32), found)
         digests[rows] = found.reshape(-1, 5)
     long, data, others = np.flatnonzero(~is_short), keys.data.data, []
-    for start, stop in zip(
-        keys.offsets[long].tolist(), keys.offsets[long + 1].tolist(), strict=True
-    ):
-        (digest := hashlib.sha1(prefix)).update(data[start:stop])
+    for stretch in map(slice, keys.offsets[long].tolist(), keys.offsets[long + 1].tolist()):
+        (digest := hashlib.sha1(prefix)).update(data[stretch])
         others.append(digest.digest())
     digests[long] = np.frombuffer(b"".join(others), ">u4").reshape(-1, 5)
     return digests.view(np.uint8)

@@ -25,7 +25,7 @@ class WordEngine:
         self._tokenizer, self._rules = tokenizer, rules
         self._tables = tables = word_tables(tokenizer, rules)
         added = [text for text, token in tokenizer.added.items() if not token.special]
-        marked = [text for text in added if "▁" in text]
+        marked = [text for text in added if "▁" in text or " " in text]
         # The reference encodes a word that has one of the first, and a text with one of the second.
         self._in_words, self._in_texts = Spellings(()), Spellings(added)
         if rules.added_within_words:
