@@ -79,9 +79,16 @@ def test_what_machine_code_cannot_do_is_refused():
     def raising(value: int) -> int:
         if value:
             raise ValueError
-        return 0
+        return 7
+
+    @native
+    def printing(value: int) -> None:
+        print(value)
 
     with pytest.raises(TypeError, match="contiguous"):
         strided(np.arange(8)[::2])
-    with pytest.raises(TypeError, match="may raise or allocate"):
+    with pytest.raises(TypeError, match="not self-contained"):
+        printing(1)
+    with pytest.raises(RuntimeError, match="raising raised"):
         raising(1)
+    assert raising(0) == 7

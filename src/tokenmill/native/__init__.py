@@ -5,5 +5,5 @@ afford. A `@native` function is kept as machine code, and loads in a few millise
 
 In return it is as bare as C. It takes integers and contiguous arrays, and returns an integer or
 nothing. An array is only a pointer there: it has no length and no slices, and no index is checked.
-It cannot allocate or raise, and it calls only other such functions and `instructions`.
+It cannot allocate, and it calls only other such functions and `instructions`.
 """

@@ -13,7 +13,8 @@ from numba.extending import intrinsic
 from tokenmill.native import instructions
 
 # Division by zero does not raise, and nothing counts references.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+_OPTIONS |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
 _I8, _I32, _I64 = map(ir.IntType, (8, 32, 64))
 _32_BYTES = ir.VectorType(_I8, 32)
 
@@ -21,16 +22,20 @@ _32_BYTES = ir.VectorType(_I8, 32)
 def machine_code(
     function: Callable[..., Any], kinds: Sequence[str | None], machine: Any, entry: str
 ) -> bytes:
-    """Compile for arguments that are arrays of these types, or integers where there is None."""
+    """Compile for arguments that are arrays of these types, or integers where there is None.
+
+    The entry has Numba's own convention: `status(&result, &exception, *arguments)`. A `cfunc`
+    would call into Python to report errors, unless the optimiser happened to prove there are none.
+    """
     taken = [numba.types.CPointer(getattr(numba, k)) if k else numba.int64 for k in kinds]
     given = numba.void if function.__annotations__["return"] is None else numba.int64
-    compiled = numba.cfunc(given(*taken), forceinline=True, **_OPTIONS)(_linked(function))
-    module = llvm.parse_assembly(compiled.inspect_llvm())
-    module.get_function(compiled.native_name).name = entry
+    [compiled] = numba.njit(given(*taken), **_OPTIONS)(_linked(function)).overloads.values()
+    module = llvm.parse_assembly(compiled.library.get_llvm_str())
+    module.get_function(compiled.fndesc.mangled_name).name = entry
     # LLVM would end the process on a name that it cannot find when it loads the code.
     needed = [each.name for each in module.functions if each.is_declaration]
     if missing := [name for name in needed if not name.startswith("llvm.")]:
-        raise TypeError(f"{function.__name__} may raise or allocate: it needs {missing}.")
+        raise TypeError(f"{function.__name__} is not self-contained: it needs {missing}.")
     return bytes(machine.emit_object(module))
 
 
@@ -47,8 +52,7 @@ def _linked(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @cache
 def _inlined(function: Callable[..., Any]) -> Any:
-    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(_linked(function), forceinline=True, **bare, **_OPTIONS)
+    return numba.njit(_linked(function), **_OPTIONS)
 
 
 def _address(builder: Any, arguments: Any, kind: Any) -> Any:

@@ -19,7 +19,10 @@ _ENTRY = "entry"
 def native(function: F) -> F:
     def call(*arguments: Any) -> int:
         dtypes = tuple(a.dtype if isinstance(a, np.ndarray) else "" for a in arguments)
-        return _loaded(function, dtypes)[0](*map(_as_in_c, arguments))
+        result, exception = ctypes.c_int64(), ctypes.c_int64()
+        if _loaded(function, dtypes)[0](result, exception, *map(_as_in_c, arguments)) > 0:
+            raise RuntimeError(f"The native function {function.__name__} raised an exception.")
+        return result.value
 
     call.native_source = function  # type: ignore[attr-defined]
     return cast(F, call)
@@ -59,5 +62,6 @@ def _loaded(function: Any, dtypes: tuple[Any, ...]) -> tuple[Callable[..., int],
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    taken = [ctypes.c_void_p if kind else ctypes.c_int64 for kind in kinds]
-    return ctypes.CFUNCTYPE(ctypes.c_int64, *taken)(engine.get_function_address(_ENTRY)), engine
+    slot = ctypes.POINTER(ctypes.c_int64)
+    taken = [slot, slot, *(ctypes.c_void_p if kind else ctypes.c_int64 for kind in kinds)]
+    return ctypes.CFUNCTYPE(ctypes.c_int32, *taken)(engine.get_function_address(_ENTRY)), engine
