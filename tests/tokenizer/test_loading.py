@@ -163,6 +163,40 @@ def test_the_hubs_refusals_say_what_to_do(status, code, message, serve, tmp_path
     assert message in result.err
 
 
+def test_a_mirror_of_single_files_serves_but_two_commits_are_never_mixed(serve, tmp_path):
+    files = {
+        "tokenizer.json": word_tokenizer(["</s>", "<stop>"]).to_str().encode(),
+        "tokenizer_config.json": b'{"eos_token": "<stop>"}',
+    }
+    commits = dict(zip(files, ["1" * 40, "0" * 40], strict=True))
+    listing = {"id": "owner/name", "siblings": [{"rfilename": name} for name in files]}
+
+    class Mirror(BaseHTTPRequestHandler):
+        def do_GET(self):
+            name = self.path.rpartition("/")[2]
+            body = json.dumps(listing).encode() if name == "name" else files.get(name, b"")
+            self.send_response(200 if body else 404)
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("X-Repo-Commit", commits.get(name, ""))
+            self.send_header("ETag", hashlib.sha1(body).hexdigest())
+            self.end_headers()
+            self.wfile.write(body if self.command == "GET" else b"")
+
+        do_HEAD = do_GET
+
+    environment = os.environ | {
+        "HF_ENDPOINT": serve(Mirror),
+        "HF_HOME": str(tmp_path / "hub"),
+        "TOKENMILL_CACHE": str(tmp_path / "cache"),
+    }
+    source = write_jsonl(tmp_path / "in.jsonl", ["hi"])
+    pack = partial(run_process, "pack", source, "-o", tmp_path / "out", "-t", "owner/name")
+    assert "changed while its files were downloaded" in pack(env=environment).err
+    commits["tokenizer_config.json"] = commits["tokenizer.json"]
+    assert pack(env=environment).status == 0
+    assert tokenmill.open(tmp_path / "out")["train"][0].ids.tolist() == [1, 4]
+
+
 def test_lone_surrogates_and_foreign_ids_are_refused():
     tokenizer = tokenmill.load_tokenizer("bytes")
     with pytest.raises(tokenmill.UsageError, match="Character 2"):

@@ -88,13 +88,12 @@ def sentences():
 def source():
     """Stands in for the Hub and for FLORES-200's host. A file waits for `may_send`."""
     model = tiny_tokenizer()
-    entry = {"type": "file", "path": "tokenizer.json", "size": len(model), "oid": COMMIT}
     listing = {"id": "a/b", "sha": COMMIT, "siblings": [{"rfilename": "tokenizer.json"}]}
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             if self.path.startswith("/api/"):
-                body = json.dumps([entry] if "/tree/" in self.path else listing).encode()
+                body = json.dumps(listing).encode()
             else:
                 body = server.archive if self.path == "/flores" else model
                 if self.command == "GET":

@@ -66,7 +66,7 @@ def _store(files: dict[str, bytes], folder: Path) -> None:
 
 def _fetch_from_hub(address: str) -> tuple[dict[str, bytes], bool]:
     """Return the files, and whether the Hub confirmed that they are all."""
-    from huggingface_hub import HfApi, snapshot_download
+    from huggingface_hub import HfApi, hf_hub_download
 
     repository, _, named = address.partition("@")
     revision = named or None
@@ -78,11 +78,15 @@ def _fetch_from_hub(address: str) -> tuple[dict[str, bytes], bool]:
             n for n in names if n in USUAL_NAMES or n.endswith(".tiktoken") or ".model.v" in n
         ]
         vocabulary = vocabulary_among([name for name in usable if "/" not in name], repository)
-        wanted = [vocabulary, *(name for each in CONFIG_FILES for name in matching(names, each))]
-        folder = Path(str(snapshot_download(repository, revision=revision, allow_patterns=wanted)))
-        if missing := [name for name in wanted if not (folder / name).is_file()]:
-            raise FileNotFoundError(f"{missing[0]} did not arrive")
-        return read_file(folder / vocabulary, with_configs=True), True
+        configs = [name for each in CONFIG_FILES for name in matching(names, each)]
+        # One by one, since a snapshot needs a second listing, which not every mirror serves.
+        for name in [*configs, vocabulary]:
+            path = Path(str(hf_hub_download(repository, name, revision=revision)))
+        if not all((path.parent / name).is_file() for name in configs):
+            raise TokenmillError(
+                f"{repository} changed while its files were downloaded.", "Run this again."
+            )
+        return read_file(path, with_configs=True), True
     except TokenmillError:
         raise
     except Exception as error:  # The client lets its HTTP library's own errors through.
