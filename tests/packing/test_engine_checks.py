@@ -17,6 +17,10 @@ def use_engine(monkeypatch, change):
     def load(tokenizer, allow_special):
         return lambda texts: tokenizer.encode_batch([change(text) for text in texts.strings])
 
+    offer(monkeypatch, load)
+
+
+def offer(monkeypatch, load):
     def engines(tokenizer, size, allow_special):
         return [Engine("fastokens", load)] if size else []
 
@@ -41,7 +45,19 @@ def test_an_engine_that_agrees_is_used_and_sampled(pack, monkeypatch):
 
 def test_an_engine_that_fails_the_probe_is_not_used(pack, monkeypatch):
     use_engine(monkeypatch, lambda text: text.replace("\u00a0", " "))
-    assert pack("out").manifest.engine.name == "tokenmill"
+    manifest = pack("out").manifest
+    assert manifest.engine.name == "tokenmill"
+    assert manifest.notes == ["The fastokens engine failed the probe, so a slower one was used."]
+
+
+def test_an_engine_that_does_not_load_is_named_with_the_cause(cli, tmp_path, monkeypatch):
+    def load(tokenizer, allow_special):
+        raise OSError("no such\nsymbol")
+
+    offer(monkeypatch, load)
+    source = write_jsonl(tmp_path / "in.jsonl", TEXTS)
+    printed = " ".join(cli("pack", source, "-o", tmp_path / "out", "-t", "bytes").out.split())
+    assert printed.count("The fastokens engine did not load (OSError: no such symbol)") == 1
 
 
 def test_a_late_disagreement_discards_all_of_the_engines_work(pack, monkeypatch, tmp_path):

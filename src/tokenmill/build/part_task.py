@@ -181,7 +181,9 @@ class PartTask:
 def _use_of(encoder: VerifiedEncoder | None) -> EngineUse | None:
     if encoder is None:
         return None
-    return EngineUse(encoder.engine, encoder.probe_digest, encoder.checked_bytes)
+    return EngineUse(
+        encoder.engine, encoder.probe_digest, encoder.checked_bytes, encoder.passed_over
+    )
 
 
 def _key(fingerprint: str, chunks: Sequence[Chunk]) -> str:

@@ -6,7 +6,7 @@ how many came before; the driver fills in `line_base`.
 """
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 import msgspec
@@ -34,6 +34,7 @@ class EngineUse(msgspec.Struct, frozen=True):
     name: str
     probe: str
     checked_bytes: int
+    passed_over: Sequence[str] = ()
 
 
 class Part(msgspec.Struct, kw_only=True, gc=False):

@@ -75,6 +75,7 @@ def remarks_in(job: Job, parts: Sequence[Part]) -> Counter[Remark]:
     remarks = Counter[Remark]()
     for part in parts:
         remarks.update(dict(part.remarks))
+        remarks.update(map(Remark, part.engine.passed_over if part.engine else ()))
     return remarks + Counter(_unread_fields(job, parts))
 
 

@@ -1,8 +1,8 @@
 """Fast engines. They give no ids to anyone until `verified.py` has held them to the reference."""
 
 import math
+import textwrap
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from threading import Lock, Thread
 from typing import Any, NamedTuple, TypeAlias
@@ -52,6 +52,7 @@ class Loading:
 
     def __init__(self, engine: Engine, tokenizer: Tokenizer, allow_special: bool) -> None:
         self._encode: Encode | None = None
+        self.failure = ""
         self._thread = Thread(target=self._load, args=(engine, tokenizer, allow_special))
         self._thread.start()
 
@@ -61,8 +62,10 @@ class Loading:
         return self._encode
 
     def _load(self, engine: Engine, tokenizer: Tokenizer, allow_special: bool) -> None:
-        with suppress(BaseException):  # A Rust panic is not an Exception.
+        try:
             self._encode = engine.load(tokenizer, allow_special)
+        except BaseException as error:  # A Rust panic is not an Exception.
+            self.failure = textwrap.shorten(f"{type(error).__name__}: {error}", 120)
 
 
 start_loading = lru_cache(maxsize=2)(Loading)

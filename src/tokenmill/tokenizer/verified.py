@@ -60,6 +60,8 @@ class VerifiedEncoder:
             tokenizer.encode("", allow_special=allow_special)
         for each in loading:
             each.result()
+        self.passed_over: list[str] = []
+        """A sentence on each quicker engine that could not be used."""
         self._characters = NewCharacters(self._differ)
         self._reset_sample("")
 
@@ -99,10 +101,13 @@ class VerifiedEncoder:
     def _chosen(self) -> tuple[str, Encode | None]:
         probe = Utf8.of(probe_texts(self.tokenizer))
         for engine in self._engines:
-            if encode := start_loading(engine, self.tokenizer, self._allow_special).result():
+            loading = start_loading(engine, self.tokenizer, self._allow_special)
+            if encode := loading.result():
                 with suppress(ValueError, RuntimeError, OSError):
                     if _rows(self._on(encode, probe)) == self._probe_ids:
                         return engine.package, encode
+            why = "failed the probe" if encode else f"did not load ({loading.failure})"
+            self.passed_over.append(f"The {engine.package} engine {why}, so a slower one was used.")
         self._address = None  # All the work is the reference's, and each worker does its own.
         return self.tokenizer.library, None
 
