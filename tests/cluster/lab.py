@@ -88,7 +88,8 @@ class Lab:
 
     def python(self, script, *arguments):
         done = self.run([sys.executable, "-c", script, *arguments])
-        assert done.returncode == 0, done.stderr
+        logs = (process.log.read_text()[-3000:] for process in self._started)
+        assert done.returncode == 0, "\n".join([done.stderr, "The servers last said:", *logs])
         return done.stdout
 
     def start(self, command, **variables):
