@@ -1,6 +1,7 @@
 """Run benchmarks and print their tables. Each module named here has `run(bench)`, yielding rows."""
 
 import argparse
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -39,6 +40,8 @@ def main() -> None:
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     if arguments.corpus is None and not (BUILT_CORPUS / "part-7.jsonl").exists():
         subprocess.run([sys.executable, "-m", "benchmarks.make_corpus", BUILT_CORPUS], check=True)
+    # Installing gave the peers their bytecode. A checkout may be forbidden to write its own.
+    compileall.compile_dir(ROOT / "src", quiet=1)
     arguments.work.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.work) as work:
         bench = Bench((arguments.corpus or BUILT_CORPUS).resolve(), Path(work), arguments.runs)
