@@ -5,8 +5,10 @@ import pytest
 
 import tokenmill
 from tests.support import dataset_bytes, write_jsonl
+from tokenmill.core.texts import Utf8
 from tokenmill.tokenizer import Encoded, verified
 from tokenmill.tokenizer.engines import Engine
+from tokenmill.tokenizer.new_characters import MANY_BYTES, NewCharacters
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
 
@@ -83,6 +85,17 @@ def test_a_rare_character_on_which_the_engine_is_wrong_is_left_to_the_reference(
     for texts in (["é plain " * 50] * 999 + ["a \U0001e4d0"], ["again\U0001e4d0", "é"]):
         assert encoder.encode(texts).ids.tolist() == tokenizer.encode_batch(texts).ids.tolist()
     assert encoder.engine == "fastokens"
+
+
+@pytest.mark.parametrize("rare", ["\u037e", "\u2c2f", "\U0001e4d0"])
+def test_a_large_batch_misses_no_new_character_wherever_it_lies(rare):
+    characters = NewCharacters(lambda texts: [rare in text for text in texts])
+    filler = "é 世界 😀" + "a" * MANY_BYTES
+    assert characters.disputed_rows(Utf8.of([filler, ""])) == []
+    for gap in range(72):
+        first, last = ["a" * gap + rare, "", filler], [filler, "", rare + "a" * gap, ""]
+        assert characters.disputed_rows(Utf8.of(first)) == [0]
+        assert characters.disputed_rows(Utf8.of(last)) == [2]
 
 
 def test_a_library_that_changes_mid_run_is_never_mixed(cli, tmp_path, monkeypatch):

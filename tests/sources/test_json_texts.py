@@ -45,6 +45,11 @@ def test_ordinary_lines_are_scanned():
     assert (first.lines[0], second.lines[0], second.last_line) == (8, 16_392, 20_007)
 
 
+def test_there_is_room_for_the_shortest_lines():
+    [records] = scanned(b'{"":""}\n' * 9999 + b'{"":"a"}', "", 0, jsonl.MAX_NESTING)
+    assert records.values() == [{"": ""}] * 9999 + [{"": "a"}]
+
+
 def test_damaged_lines_are_left_to_the_parser_or_read_as_it_would():
     rng, taken = random.Random(0), 0
     for _ in range(20_000):

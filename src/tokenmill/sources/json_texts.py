@@ -26,6 +26,7 @@ from tokenmill.sources.survey import estimate, spread
 Bytes = NDArray[np.uint8]
 
 _FAILED = -1
+_SHORTEST_LINE = b'{"":""}\n'
 _QUOTE, _BACKSLASH, _COLON, _COMMA, _NEWLINE, _SPACE, _U, _X = b'"\\:,\n ux'
 _OPEN, _CLOSE, _CASE_BIT = ord("{"), ord("}"), 32
 _ESCAPED = np.zeros(256, np.uint8)
@@ -68,7 +69,7 @@ def scanned(block: bytes, name: str, before: int, most_depth: int) -> list[Recor
     """Return the records of whole lines, if each is an object with a string in the field `name`."""
     size = len(block) - block.endswith(b"\n")
     source, key = np.frombuffer(block + b"\n" * 40, np.uint8), np.frombuffer(name.encode(), "u1")
-    offsets = np.empty(np.count_nonzero(source == _NEWLINE), np.int64)
+    offsets = np.empty(len(source) // len(_SHORTEST_LINE), np.int64)
     data, room = np.empty(len(source), np.uint8), np.empty(len(source) + len(offsets), np.uint8)
     count = _scan(source, size, key, len(key), most_depth, data, offsets, room)
     if count == _FAILED or offsets[count + 1] > MAX_VALUES:

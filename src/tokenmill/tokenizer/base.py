@@ -261,6 +261,8 @@ class Tokenizer(ABC):
     def rows_not_plain(self, texts: Utf8, encoded: Encoded) -> list[int]:
         """Return the rows in which an engine may have taken text for a special token."""
         ids, (low, high) = encoded.ids, self._plain_ids
+        if encoded.highest < high and (not low or ids.min(initial=low) >= low):
+            return self._unknown.rows_in(texts)
         places = np.flatnonzero((ids < low) | (ids >= high))
         places = places[self.is_control.take(ids[places], mode="clip")]
         # The unknown token is a fair result of plain text, so only its spelling gives it away.

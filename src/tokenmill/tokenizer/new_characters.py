@@ -10,13 +10,19 @@ from functools import cached_property
 from itertools import compress
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tokenmill.core.arrays import code_points
+from tokenmill.core.arrays import Ints, code_points, gather, rows_at
 from tokenmill.core.texts import Spellings, Utf8
+from tokenmill.native.function import native
+from tokenmill.native.instructions import bits_below, trailing_zeros
+from tokenmill.tokenizer.compiled.word_cutting import Bytes, wide_character
 
 _NEW, _AGREED, _DISPUTED = range(3)
 _NEIGHBOURS = 3
+# A smaller run should not wait for a compiler.
+MANY_BYTES = 2 << 20
+# A block of 32 bytes, and the rest of a character that begins at its end.
+_READ_AHEAD = 35
 
 
 class NewCharacters:
@@ -27,8 +33,16 @@ class NewCharacters:
         self._by_group: dict[object, int] = {}
 
     def disputed_rows(self, texts: Utf8) -> list[int]:
-        disputed = self._disputed_in_ascii + self._disputed_beyond_ascii(texts.data)
+        data = self._rows_in_doubt(texts) if texts.size >= MANY_BYTES else texts.data
+        disputed = self._disputed_in_ascii + self._disputed_beyond_ascii(data)
         return Spellings(disputed).rows_in(texts) if disputed else []
+
+    def _rows_in_doubt(self, texts: Utf8) -> Bytes:
+        """Soon nearly every text has only characters that were agreed on, and is left out."""
+        flags, stop = np.zeros(len(texts), np.bool_), texts.size - _READ_AHEAD
+        _flag_rows(texts.data, stop, texts.offsets, self._states, flags.view(np.uint8))
+        flags[rows_at(texts.offsets, np.array([stop]))[0] :] = True
+        return gather(texts.data, texts.offsets[:-1][flags], texts.sizes[flags])
 
     @cached_property
     def _disputed_in_ascii(self) -> str:
@@ -36,7 +50,7 @@ class NewCharacters:
         characters = list(map(chr, range(0x80)))
         return "".join(compress(characters, self._differ([_trial(c, 0) for c in characters])))
 
-    def _disputed_beyond_ascii(self, data: NDArray[np.uint8]) -> str:
+    def _disputed_beyond_ascii(self, data: Bytes) -> str:
         # Most of a batch is often ASCII, which is quick to pass over eight bytes at a time.
         eights, last = np.split(data, [len(data) & -8])
         is_wide = eights.view(np.uint64) & np.uint64(0x8080808080808080) != 0
@@ -56,6 +70,19 @@ class NewCharacters:
             for group, differs in zip(new, answers, strict=True):
                 self._by_group[group] = _DISPUTED if differs else _AGREED
         self._states[[ord(wide[place]) for place in places]] = [self._by_group[g] for g in groups]
+
+
+@native
+def _flag_rows(data: Bytes, stop: int, offsets: Ints, states: Bytes, flags: Bytes) -> None:
+    row = 0
+    for block in range(0, stop, 32):
+        leads = bits_below(data, block, 0xC0) ^ 0xFFFFFFFF
+        while leads:
+            place, leads = block + trailing_zeros(leads), leads & leads - 1
+            if states[wide_character(data, place)[0]] != _AGREED:
+                while offsets[row + 1] <= place:
+                    row += 1
+                flags[row] = 1
 
 
 def _group(character: str) -> object:

@@ -122,14 +122,21 @@ def classify(data: Bytes, size: int, by_code_point: Bytes, kinds: Bytes) -> None
         leads &= _marked(data, block, 6) if leads else leads
         while leads:
             place, leads = block + trailing_zeros(leads), leads & leads - U64(1)
-            lead = I64(data[place])
-            if lead != END_BYTE:
-                width = 2 + (lead >= 0xE0) + (lead >= 0xF0)
-                code = (lead & 0x7F >> width) << 18 | (data[place + 1] & 0x3F) << 12
-                code |= (data[place + 2] & 0x3F) << 6 | data[place + 3] & 0x3F
-                kind = by_code_point[code >> 6 * (4 - width)]
+            if data[place] != END_BYTE:
+                code, width = wide_character(data, place)
+                kind = by_code_point[code]
                 kinds[place] = kinds[place + 1] = kind
                 kinds[place + width - 2] = kinds[place + width - 1] = kind
+
+
+@native
+def wide_character(data: Bytes, place: int) -> tuple[int, int]:
+    """Return the code point and the size of a character beyond ASCII. It reads four bytes."""
+    lead = I64(data[place])
+    width = 2 + (lead >= 0xE0) + (lead >= 0xF0)
+    code = (lead & 0x7F >> width) << 18 | (data[place + 1] & 0x3F) << 12
+    code |= (data[place + 2] & 0x3F) << 6 | data[place + 3] & 0x3F
+    return code >> 6 * (4 - width), width
 
 
 @native
