@@ -12,10 +12,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 ROOT = Path(__file__).parent.parent
 TOKENMILL = [sys.executable, "-m", "tokenmill"]
+WARMED_BYTES = 4 << 30
 
 Command = Sequence[str | Path]
 
@@ -92,6 +94,7 @@ class Usage:
 
 
 def seconds(command: Command) -> float:
+    _warm_memory()
     began = time.perf_counter()
     done = subprocess.run(command, capture_output=True, cwd=ROOT)
     if done.returncode:
@@ -101,6 +104,7 @@ def seconds(command: Command) -> float:
 
 def usage(command: Command) -> Usage:
     """Run a command once, sampling memory every 50 ms. Sampling slows it a little."""
+    _warm_memory()
     began = time.perf_counter()
     total = largest = driver = 0
     with tempfile.TemporaryFile() as log, tempfile.TemporaryFile() as output:
@@ -119,3 +123,12 @@ def usage(command: Command) -> Usage:
         took = time.perf_counter() - began
         output.seek(0)
         return Usage(took, total / 1e6, largest / 1e6, driver / 1e6, output.read())
+
+
+def _warm_memory() -> None:
+    """Touch free memory and let it go, so that the next process finds it ready.
+
+    A virtual machine may return idle pages to its host, and getting them back can take seconds a
+    gigabyte. That would count against whichever tool uses the most memory.
+    """
+    np.ones(min(WARMED_BYTES, psutil.virtual_memory().free // 2), np.uint8)
