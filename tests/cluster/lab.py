@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,7 @@ SECRET = "only-for-this-test-3f9a"
 WEED = shutil.which("weed") or shutil.which("weed", path=ROOT / ".cache/seaweedfs/bin")
 _RAY = Path(sys.executable).with_name("ray")
 _UNSHARE = ["unshare", "--net", *([] if os.getuid() == 0 else ["--map-root-user"])]
+_S3_SERVICES = ("master", "volume", "filer", "s3")
 
 
 def why_not(*, s3=True):
@@ -61,6 +63,7 @@ class Lab:
         }
         self._started = []
         self._nodes = 0
+        self._claim, self._first_port = _claim_ports()
         self._holder = subprocess.Popen(
             [*_UNSHARE, "sh", "-c", "ip link set lo up && echo up && exec cat"],
             stdin=subprocess.PIPE,
@@ -73,6 +76,7 @@ class Lab:
         for process in self._started:
             self.kill(process)
         self._holder.communicate()
+        self._claim.close()
         shutil.rmtree(self.home, ignore_errors=True)
 
     def inside(self, command, **variables):
@@ -150,6 +154,8 @@ class Lab:
                 *(f"-s3.config={self.home / 's3.json'}", "-s3.port.iceberg=0"),
                 *("-master.telemetry=false", "-master.peers=none"),
                 *("-master.volumeSizeLimitMB=256", "-volume.max=64", "-volume.minFreeSpace=0"),
+                *(f"-{s}.port.grpc={p}" for p, s in enumerate(_S3_SERVICES, self._first_port)),
+                *(f"-{s}.localSocket={self.home / s}.sock" for s in ("filer", "s3")),
             ]
         )
         probe = [sys.executable, "-c", _TAKES_WRITES]
@@ -160,6 +166,20 @@ class Lab:
         assert attempts > 1, process.log.read_text()
         self.kill(process)
         return self.start_s3(attempts - 1)
+
+
+def _claim_ports():
+    """Return a claim to close later, and the first of some ports that no other lab has.
+
+    SeaweedFS's services meet at sockets in /tmp that are named after their ports. Namespaces do
+    not keep those apart, so two servers with the same ports would join each other.
+    """
+    claim = socket.socket(socket.AF_UNIX)
+    for port in range(21000, 22000, len(_S3_SERVICES)):
+        with suppress(OSError):
+            claim.bind(f"\0tokenmill-lab-{port}")
+            return claim, port
+    raise RuntimeError("Too many labs are running.")
 
 
 _TAKES_WRITES = """
