@@ -1,10 +1,13 @@
 """A fast engine that is wrong leaves no trace in a dataset."""
 
+from threading import Event
+
 import numpy as np
 import pytest
 
 import tokenmill
 from tests.support import dataset_bytes, write_jsonl
+from tokenmill.build import launch
 from tokenmill.core.texts import Utf8
 from tokenmill.tokenizer import Encoded, verified
 from tokenmill.tokenizer.engines import Engine
@@ -29,8 +32,11 @@ def offer(monkeypatch, load):
     monkeypatch.setattr(verified, "fast_engines", engines)
 
 
-@pytest.fixture
-def pack(tmp_path):
+@pytest.fixture(params=["the reference here", "the reference apart"])
+def pack(request, tmp_path, monkeypatch):
+    if request.param == "the reference apart":
+        monkeypatch.setattr(launch, "LARGE_INPUT_BYTES", 0)
+        monkeypatch.setattr(launch, "LARGE_VOCABULARY_BYTES", -1)
     source = write_jsonl(tmp_path / "in.jsonl", TEXTS)
     return lambda name, **options: tokenmill.pack(
         source, tmp_path / name, tokenizer="bytes", **options
@@ -69,6 +75,58 @@ def test_a_late_disagreement_discards_all_of_the_engines_work(pack, monkeypatch,
         engine = pack("out").manifest.engine
     assert (engine.name, engine.checked_bytes) == ("tokenmill", 0)
     assert dataset_bytes(tmp_path / "out") == dataset_bytes(tmp_path / "right")
+
+
+def test_a_disputed_character_is_never_stored_as_the_engine_has_it(pack, monkeypatch, tmp_path):
+    texts = [*TEXTS[:30], "late \U0001e4d0 " + "a" * 50_000, *TEXTS[30:], "again \U0001e4d0"]
+    write_jsonl(tmp_path / "in.jsonl", texts)
+    pack("right")
+    use_engine(monkeypatch, lambda text: text.replace("\U0001e4d0", "?"))
+    assert pack("out").manifest.engine.name == "fastokens"
+    assert dataset_bytes(tmp_path / "out") == dataset_bytes(tmp_path / "right")
+
+
+def apart(monkeypatch, before_each_answer):
+    def answer(tokenizer, texts, allow_special, address):
+        before_each_answer()
+        return tokenizer.encode_batch(texts, allow_special=allow_special)
+
+    monkeypatch.setattr(verified, "encode_on_reference", answer)
+    return verified.VerifiedEncoder(tokenmill.load_tokenizer("bytes"), reference_address="apart")
+
+
+def test_work_does_not_wait_for_a_reference_that_is_still_loading(monkeypatch):
+    use_engine(monkeypatch, str)
+    loaded, order = Event(), []
+    encoder = apart(monkeypatch, lambda: (loaded.wait(10), order.append("answer")))
+
+    def work():
+        ids = encoder.encode(["é" * 500]).ids.tolist()
+        order.append("work")
+        loaded.set()
+        return ids
+
+    assert encoder.checked(work, "seed") == [0xC3, 0xA9] * 500
+    # The probe, ASCII, the new character and the sample.
+    assert order == ["work", *["answer"] * 4]
+
+
+def test_a_reference_that_fails_to_load_is_not_taken_for_a_bad_text(monkeypatch):
+    def fail():
+        raise tokenmill.DataError("It does not load.")
+
+    def work():
+        try:
+            encoder.encode(["a text"])
+        except tokenmill.DataError:
+            blamed.append("the text")
+
+    use_engine(monkeypatch, str)
+    encoder, blamed = apart(monkeypatch, fail), []
+    monkeypatch.setattr(encoder, "_left_to_reference", lambda texts, encoded: {0})
+    with pytest.raises(tokenmill.DataError, match="does not load"):
+        encoder.checked(work, "seed")
+    assert blamed == []
 
 
 def test_the_sample_is_bounded_however_long_a_document_is(monkeypatch):

@@ -2,8 +2,9 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -31,6 +32,7 @@ from tokenmill.corpus.chunk_reading import read
 from tokenmill.dataset.index import SIGNAL_PREFIX
 from tokenmill.formats.documents import CARRY
 from tokenmill.parallel.blocks import BlockWriter
+from tokenmill.parallel.executor import T
 from tokenmill.recipe.groups import SPLITS
 from tokenmill.sources.chunks import Chunk, batch_ranges
 from tokenmill.sources.digests import partial_digest
@@ -95,26 +97,8 @@ class PartTask:
         path, part = task
         job, maker = self.job.for_source(part.source), self.maker(part.source)
         assert isinstance(maker, TextMaker)
-        encoder = None if job.clean_field else maker.encoder
-        if encoder:
-            encoder.start_sample(part.key)
-        builder, step = PartBuilder(job, ()), job.corpus_steps[-1]
-        edits = part.edits.read() if part.edits else None
-        for table in _in_batches(part):
-            batch = _batch_of(table, job)
-            if edits is not None:
-                batch.texts = step.edit(batch.texts, to_numpy(table["row"]), edits)
-            batch.step = step.name
-            batch.drop_blank()
-            left, batch.step = (len(batch), batch.utf8().size), ""
-            made = maker.tokenized(batch) if encoder else maker.as_bytes(batch)
-            carried = (name for name in table.column_names if name.startswith(CARRY))
-            made.columns |= {n: table[n].chunk(0).take(to_arrow(made.record)) for n in carried}
-            made.funnel = {step.name: left}
-            files, lines = to_numpy(table["file"]), to_numpy(table["line"])
-            origins = Origins(files, lines, table["id"].chunk(0), table["category"].chunk(0))
-            before = to_numpy(table["split"])[made.record]
-            builder.add(origins, made, splits_after_edit(made, before, job.settings))
+        encoder, step = None if job.clean_field else maker.encoder, job.corpus_steps[-1]
+        builder = _checked(encoder, partial(_edit, part, job, maker), part.key)
         with store_of(path).create(path) as file:
             new = builder.write(BlockWriter(path, file))
         counts = {n: part.dropped_counts.get(n, 0) + c for n, c in new.dropped_counts.items()}
@@ -146,14 +130,7 @@ class PartTask:
             )
         if part and (part.engine and part.engine.name) == (encoder and encoder.engine):
             return part
-        if encoder:
-            encoder.start_sample(name)
-        builder, lines = PartBuilder(job, job.corpus_steps), 0
-        in_bulk = job.is_large_and_plain and not (encoder and encoder.needs_strings)
-        for chunk in chunks:
-            for records in read(dataclasses.replace(chunk, in_bulk=in_bulk), job.settings.input):
-                builder.add_records(chunk.file, records, maker.make(records))
-                lines = records.last_line
+        builder, lines = _checked(encoder, partial(_read, chunks, job, maker), name)
         with store_of(path).create(path) as file:
             part = replace(
                 builder.write(BlockWriter(path, file)),
@@ -176,6 +153,42 @@ class PartTask:
 
     def _encoder(self, maker: DocumentMaker) -> VerifiedEncoder | None:
         return maker.encoder if self.job.tokenizes_at_once else None
+
+
+def _read(chunks: Sequence[Chunk], job: Job, maker: DocumentMaker) -> tuple[PartBuilder, int]:
+    """Return the documents of some chunks, and how many lines the last one has."""
+    builder, lines = PartBuilder(job, job.corpus_steps), 0
+    in_bulk = job.is_large_and_plain and not (job.tokenizes_at_once and maker.encoder.needs_strings)
+    for chunk in chunks:
+        for records in read(dataclasses.replace(chunk, in_bulk=in_bulk), job.settings.input):
+            builder.add_records(chunk.file, records, maker.make(records))
+            lines = records.last_line
+    return builder, lines
+
+
+def _edit(part: Part, job: Job, maker: TextMaker) -> PartBuilder:
+    builder, step = PartBuilder(job, ()), job.corpus_steps[-1]
+    edits = part.edits.read() if part.edits else None
+    for table in _in_batches(part):
+        batch = _batch_of(table, job)
+        if edits is not None:
+            batch.texts = step.edit(batch.texts, to_numpy(table["row"]), edits)
+        batch.step = step.name
+        batch.drop_blank()
+        left, batch.step = (len(batch), batch.utf8().size), ""
+        made = maker.as_bytes(batch) if job.clean_field else maker.tokenized(batch)
+        carried = (name for name in table.column_names if name.startswith(CARRY))
+        made.columns |= {n: table[n].chunk(0).take(to_arrow(made.record)) for n in carried}
+        made.funnel = {step.name: left}
+        files, lines = to_numpy(table["file"]), to_numpy(table["line"])
+        origins = Origins(files, lines, table["id"].chunk(0), table["category"].chunk(0))
+        before = to_numpy(table["split"])[made.record]
+        builder.add(origins, made, splits_after_edit(made, before, job.settings))
+    return builder
+
+
+def _checked(encoder: VerifiedEncoder | None, work: Callable[[], T], seed: str) -> T:
+    return encoder.checked(work, seed) if encoder else work()
 
 
 def _use_of(encoder: VerifiedEncoder | None) -> EngineUse | None:
