@@ -15,6 +15,7 @@ from tokenmill.native.instructions import (
     eight_bytes,
     lowest_of_sixteen,
     put_eight_bytes,
+    set_bits,
     trailing_zeros,
 )
 
@@ -52,11 +53,12 @@ def every_instruction(data, numbers, results) -> None:
         eight = eight_bytes(data, place)
         put_eight_bytes(data, 200 + place, eight)
         copy_32(data, place, data, 260 + place)
-        results[5 * place] = eight
-        results[5 * place + 1] = trailing_zeros(eight)
-        results[5 * place + 2] = lowest_of_sixteen(numbers, place)
-        results[5 * place + 3] = bits_equal(data, place, 34)
-        results[5 * place + 4] = bits_below(data, place, 32)
+        results[6 * place] = eight
+        results[6 * place + 1] = trailing_zeros(eight)
+        results[6 * place + 2] = lowest_of_sixteen(numbers, place)
+        results[6 * place + 3] = bits_equal(data, place, 34)
+        results[6 * place + 4] = bits_below(data, place, 32)
+        results[6 * place + 5] = set_bits(eight)
 
 
 def test_the_instructions_do_what_their_python_says():

@@ -36,7 +36,7 @@ def splits_after_edit(
 
 def records_in_two_splits(record: Ints, splits: NDArray[np.uint8]) -> int:
     crosses = (np.diff(record) == 0) & (np.diff(splits) != 0)
-    return len(np.unique(record[1:][crosses]))
+    return int(np.count_nonzero(np.diff(record[1:][crosses], prepend=-1)))
 
 
 def _by_hash(keys: Utf8, settings: Settings) -> NDArray[np.uint8]:

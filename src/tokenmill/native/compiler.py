@@ -123,6 +123,13 @@ def _trailing_zeros(typing: Any, bits: Any) -> Any:
     return numba.int64(numba.uint64), generate
 
 
+def _set_bits(typing: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return numba.int64(numba.uint64), generate
+
+
 _INSTRUCTIONS = {
     instructions.prefetch: intrinsic(_prefetch),
     instructions.eight_bytes: intrinsic(_eight_bytes),
@@ -132,4 +139,5 @@ _INSTRUCTIONS = {
     instructions.bits_below: intrinsic(_bits_where("<")),
     instructions.lowest_of_sixteen: intrinsic(_lowest_of_sixteen),
     instructions.trailing_zeros: intrinsic(_trailing_zeros),
+    instructions.set_bits: intrinsic(_set_bits),
 }

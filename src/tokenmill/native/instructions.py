@@ -44,3 +44,7 @@ def lowest_of_sixteen(array: NDArray[np.uint32], index: int) -> int:
 
 def trailing_zeros(bits: Any) -> int:
     return (int(bits) & -int(bits)).bit_length() - 1 if bits else 64
+
+
+def set_bits(bits: Any) -> int:
+    return int(bits).bit_count()

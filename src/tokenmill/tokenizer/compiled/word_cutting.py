@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tokenmill.core.arrays import Flags, Ints
 from tokenmill.core.texts import Utf8
 from tokenmill.native.function import native
-from tokenmill.native.instructions import I64, U8, U64, eight_bytes, trailing_zeros
+from tokenmill.native.instructions import I64, U8, U64, bits_below, set_bits, trailing_zeros
 from tokenmill.tokenizer.compiled.word_rules import SplitPattern
 
 Bytes = NDArray[np.uint8]
@@ -22,6 +22,8 @@ OTHER, LETTER, NUMBER, SPACE, NEWLINE, END = range(6)
 
 # A byte's marks: a word starts at it; its neighbours do not settle the words around it.
 _STARTS, _UNSETTLED = 0, 1
+# A test after each would often be guessed wrong.
+_STARTS_AT_ONCE = 12
 PADDING = 80
 """Native functions may read so many bytes past the last text's end."""
 
@@ -61,7 +63,7 @@ def cut_by_pattern(data: Bytes, by_code_point: Bytes, pattern: SplitPattern) -> 
 
 def bounds_at(marks: Bytes, size: int) -> Places:
     marks[0] = marks[size] = 1 << _STARTS
-    bounds = np.empty(np.count_nonzero(marks) + 10, np.uint32)
+    bounds = np.empty(np.count_nonzero(marks) + _STARTS_AT_ONCE, np.uint32)
     return bounds[: _list_starts(marks, size + 1, bounds)]
 
 
@@ -77,24 +79,21 @@ def _lay_out(texts: Bytes, offsets: Ints, count: int, gets_space: Bytes, data: B
 
 
 @native
-def _marked(marks: Bytes, start: int, mark: int) -> Any:
+def _at_least(data: Bytes, start: int, least: int) -> Any:
     """Return a bit for each of 64 bytes."""
-    bits = U64(0)
-    for place in range(0, 64, 8):
-        eight = eight_bytes(marks, start + place) >> U64(mark) & U64(0x0101010101010101)
-        bits |= eight * U64(0x0102040810204080) >> U64(56) << U64(place)
-    return bits
+    return ~U64(bits_below(data, start, least) | bits_below(data, start + 32, least) << 32)
 
 
 @native
 def _list_starts(marks: Bytes, size: int, starts: Places) -> int:
     count = 0
     for block in range(0, size, 64):
-        bits = _marked(marks, block, _STARTS)
-        while bits:
-            for _ in range(10):  # A test after each would often be guessed wrong.
-                starts[count] = block + trailing_zeros(bits)
-                count, bits = count + (bits != 0), bits & bits - U64(1)
+        bits = _at_least(marks, block, 1 << _STARTS)
+        written, count = count, count + set_bits(bits)
+        while written < count:
+            for _ in range(_STARTS_AT_ONCE):
+                starts[written] = block + trailing_zeros(bits)
+                written, bits = written + 1, bits & bits - U64(1)
     return count
 
 
@@ -118,8 +117,7 @@ def classify(data: Bytes, size: int, by_code_point: Bytes, kinds: Bytes) -> None
             + END * (byte == END_BYTE)
         )
     for block in range(0, size, 64):
-        leads = _marked(data, block, 7)
-        leads &= _marked(data, block, 6) if leads else leads
+        leads = _at_least(data, block, 0xC0)
         while leads:
             place, leads = block + trailing_zeros(leads), leads & leads - U64(1)
             if data[place] != END_BYTE:
@@ -198,7 +196,7 @@ def _settle(
     """Mark the words around each unsettled byte anew, from one sure start to the next."""
     place = 0
     while place < size:
-        bits = _marked(marks, place, _UNSETTLED)
+        bits = _at_least(marks, place, 1 << _UNSETTLED)
         if not bits:
             place += 64
             continue
