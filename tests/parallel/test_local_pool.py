@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from tokenmill.parallel.local import LocalPool, WorkerDied
+from tokenmill.parallel.process import ask_driver
 
 
 def test_results_keep_their_order_and_tasks_are_drawn_lazily():
@@ -23,3 +24,9 @@ def test_errors_and_deaths_reach_the_driver():
         assert list(pool.map(print, ["printing does not disturb the results"])) == [None]
         with pytest.raises(WorkerDied, match="exited with 3"):
             list(pool.map(os._exit, [3]))
+
+
+def test_a_task_can_ask_the_driver():
+    with LocalPool(2) as pool:
+        assert list(pool.map_answering(ask_driver, range(20), operator.neg)) == [*range(0, -20, -1)]
+        assert list(pool.map(ask_driver, ["anyone?"])) == [None]

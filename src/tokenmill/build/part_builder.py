@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tokenmill.build.cleaned_records import FieldTypes, merged_types, types_to_bytes
+from tokenmill.build.drafting import Ask, Outline
 from tokenmill.build.job import Job
 from tokenmill.build.new_documents import NewDocuments
 from tokenmill.build.parts import Part, Problem
@@ -31,6 +32,7 @@ from tokenmill.core.texts import Utf8
 from tokenmill.corpus.chunk_reading import labels
 from tokenmill.dataset.index import SIGNAL_PREFIX, drop_rows
 from tokenmill.dedup.corpus_step import CorpusStep, Keyable
+from tokenmill.dedup.exact import ExactDuplicates
 from tokenmill.parallel.blocks import BlockWriter
 from tokenmill.recipe.groups import SPLITS
 from tokenmill.sources.inputs import InputFile
@@ -121,7 +123,8 @@ class PartBuilder:
         if len(made.record):
             self._add_documents(origins, made, splits)
 
-    def write(self, writer: BlockWriter) -> Part:
+    def write(self, writer: BlockWriter, ask: Ask | None = None) -> Part:
+        """Tokens go straight to the places in drafts, if any, that `ask` gives."""
         measures = {name: np.concatenate(slices) for name, slices in self._measures.items()}
         part = Part(
             dropped=(writer.add(pa.concat_tables(self._dropped)),) if self._dropped else (),
@@ -134,7 +137,7 @@ class PartBuilder:
             first_problem=min(self._problems, default=None),
         )
         if self._rows:
-            self._write_documents(writer, part, measures)
+            self._write_documents(writer, part, measures, ask)
         return part
 
     def _add_documents(self, origins: Origins, made: NewDocuments, splits: NDArray[Any]) -> None:
@@ -176,17 +179,23 @@ class PartBuilder:
         self._rows += count
 
     def _write_documents(
-        self, writer: BlockWriter, part: Part, measures: dict[str, NDArray[Any]]
+        self, writer: BlockWriter, part: Part, measures: dict[str, NDArray[Any]], ask: Ask | None
     ) -> None:
         numbers = {name: np.concatenate(slices) for name, slices in self._numbers.items()}
         table = pa.table(
             {"row": to_arrow(np.arange(self._rows, dtype=np.uint32))}
             | {name: to_arrow(values) for name, values in numbers.items() if name != "split"}
             | {name: pa.chunked_array(slices) for name, slices in self._columns.items()}
-        ).combine_chunks()
+        )
+        places = ask(self._outline(table, numbers["split"])) if ask else None
+        table = table if places else table.combine_chunks()
         for code in np.flatnonzero(np.bincount(numbers["split"])).tolist():
-            chosen = keep_rows(table, numbers["split"] == code)
-            part.documents[SPLITS[code]] = Segment.write(writer, chosen)
+            split, rows = SPLITS[code], numbers["split"] == code
+            if places and (start := places.starts.get(split)):
+                segment = Segment.write_to_draft(writer, table, rows, places.is_kept, start)
+            else:
+                segment = Segment.write(writer, keep_rows(table, rows).combine_chunks())
+            part.documents[split] = segment
         for step in self._steps:
             keys = pa.concat_tables(self._keys[step.name]).combine_chunks()
             for name, values in numbers.items() if step.needs_origins else ():
@@ -201,6 +210,10 @@ class PartBuilder:
             ledger |= {name: pa.chunked_array(slices) for name, slices in self._excerpts.items()}
             ledger["id"] = table["id"]
             part.ledger = writer.add(pa.table(ledger).combine_chunks())
+
+    def _outline(self, table: pa.Table, splits: NDArray[np.uint8]) -> Outline:
+        keys = [to_numpy(each["low"]) for each in self._keys.get(ExactDuplicates.name, ())]
+        return Outline(list_lengths(table["ids"]), splits, np.concatenate(keys) if keys else None)
 
     def _add_dropped(self, origins: Origins, dropped: Sequence[Drop]) -> None:
         record = np.array([drop.record for drop in dropped])

@@ -8,6 +8,7 @@ from itertools import chain
 
 from tokenmill.build.changes import fingerprint, require_inputs_untouched
 from tokenmill.build.corpus_stage import Reports, apply_step
+from tokenmill.build.drafting import Forecast, can_draft
 from tokenmill.build.job import Job
 from tokenmill.build.part_task import PartTask
 from tokenmill.build.parts import Part
@@ -20,6 +21,7 @@ from tokenmill.corpus.finding import Corpus
 from tokenmill.dataset.workspace import Workspace
 from tokenmill.dedup.corpus_step import Workplace
 from tokenmill.parallel.executor import Executor
+from tokenmill.parallel.local import LocalPool
 from tokenmill.storage import join
 
 # By then an engine's cache is full, and the later stages are long enough to be worth a new start.
@@ -27,13 +29,21 @@ MANY_PARTS = 64
 
 
 def make_parts(
-    executor: Executor, job: Job, corpus: Corpus, workspace: Workspace, reporter: Reporter
+    executor: Executor,
+    job: Job,
+    corpus: Corpus,
+    workspace: Workspace,
+    reporter: Reporter,
+    *,
+    for_shards: bool = False,
 ) -> tuple[list[Part], Reports]:
     """Return the parts in input order, with all that the run drops taken out of them."""
     task = part_task(job, corpus, workspace)
     parts: list[Part] = []
+    # The parts of an earlier run would not ask for their places.
+    may_draft = for_shards and not (workspace.remote or os.path.exists(task.folder))
     reporter.stage("Encoding" if job.tokenizes_at_once else "Cleaning", corpus.size, "bytes")
-    for part in read_parts(executor, task, corpus, reporter):
+    for part in read_parts(executor, task, corpus, reporter, may_draft=may_draft):
         if not parts and not part.reused and not workspace.remote:
             _warn_of_space(part, corpus.size, job, workspace, reporter)
         parts.append(part)
@@ -51,12 +61,23 @@ def part_task(job: Job, corpus: Corpus, workspace: Workspace) -> PartTask:
 
 
 def read_parts(
-    executor: Executor, task: PartTask, corpus: Corpus, reporter: Reporter
+    executor: Executor,
+    task: PartTask,
+    corpus: Corpus,
+    reporter: Reporter,
+    *,
+    may_draft: bool = False,
 ) -> Iterator[Part]:
     """Yield each part as soon as it is written, before any step over the corpus."""
     executor.prepare(lambda: task.load(corpus.files[-1].source))
     parts: list[Part] = []
-    for part in chain.from_iterable(executor.map(task, plan_tasks(corpus, executor.workers))):
+    if may_draft and isinstance(executor, LocalPool) and can_draft(task.job, executor.workers):
+        forecast = Forecast(task.job, join(task.folder, f"drafts-{task.attempt}"))
+        tasks = enumerate(plan_tasks(corpus, executor.workers, in_turn=True))
+        made = executor.map_answering(task.drafting, tasks, forecast.answer)
+    else:
+        made = executor.map(task, plan_tasks(corpus, executor.workers))
+    for part in chain.from_iterable(made):
         if part.continues_file:
             part.line_base = parts[-1].line_base + parts[-1].lines
         _append(parts, part, task.job, corpus)
@@ -108,13 +129,12 @@ def _warn_of_space(
     settings = job.settings
     is_reordered = settings.output.shuffle or settings.chat.pack_sequences
     copies = 2 + is_reordered + bool(settings.dedup.dedup_lines)
-    needed = (
-        copies * sum(block.size for block in first.blocks()) * total / max(1, first.input_bytes)
-    )
+    size = sum(block.size for block in (*first.blocks(), *first.drafted()))
+    needed = copies * size * total / max(1, first.input_bytes)
     free = shutil.disk_usage(workspace.folder).free
     if needed > free:
         reporter.warn(
-            f"This run looks set to need {human_bytes(needed)} with its scratch files, and "
+            f"This run looks set to need up to {human_bytes(needed)} with its scratch files, and "
             f"{workspace.name} has {human_bytes(free)} free. If the disk fills, make room and "
             "run the same command again."
         )

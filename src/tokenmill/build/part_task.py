@@ -12,6 +12,7 @@ import pyarrow as pa
 import xxhash
 from msgspec.structs import replace
 
+from tokenmill.build.drafting import Ask, Asker
 from tokenmill.build.job import Job
 from tokenmill.build.new_documents import DocumentMaker
 from tokenmill.build.part_builder import Origins, PartBuilder
@@ -75,12 +76,19 @@ class PartTask:
         sources = [settings.with_values(on_error="skip") for settings in job.sources]
         return cls(os.urandom(8).hex(), dataclasses.replace(job, sources=sources), "", "", 0)
 
-    def __call__(self, task: Task) -> list[Part]:
+    def drafting(self, numbered: tuple[int, Task]) -> list[Part]:
+        number, task = numbered
+        asker = Asker(number, has_one_part=isinstance(task, Chunk))
+        parts = self(task, asker)
+        asker.end()
+        return parts
+
+    def __call__(self, task: Task, ask: Ask | None = None) -> list[Part]:
         source = (task.file if isinstance(task, Chunk) else task[0]).source
         options = self.job.sources[source].input
         parts = []
         for chunks in chunks_by_part(task, options, self.chunk_bytes):
-            parts.append(self._part(chunks, source))
+            parts.append(self._part(chunks, source, ask))
             if parts[-1].first_problem and options.on_error == "stop":
                 break
         return parts
@@ -117,7 +125,7 @@ class PartTask:
             engine=_use_of(encoder),
         )
 
-    def _part(self, chunks: Sequence[Chunk], source: int) -> Part:
+    def _part(self, chunks: Sequence[Chunk], source: int, ask: Ask | None) -> Part:
         name = f"{chunks[0].file.number:06d}-{chunks[0].number:06d}"
         path, key = join(self.folder, name), _key(self.fingerprint, chunks)
         job, maker = self.job.for_source(source), self.maker(source)
@@ -133,7 +141,7 @@ class PartTask:
         builder, lines = _checked(encoder, partial(_read, chunks, job, maker), name)
         with store_of(path).create(path) as file:
             part = replace(
-                builder.write(BlockWriter(path, file)),
+                builder.write(BlockWriter(path, file), ask),
                 key=key,
                 source=source,
                 continues_file=chunks[0].number > 0,

@@ -1,8 +1,9 @@
 """A part is the documents of a chunk, or of a few small files: the unit that a run resumes at.
 
 It is one file, so that it appears whole on any store: blocks, then this summary as JSON, then
-the summary's length. Its lines count from the start of its chunk, since a worker cannot know
-how many came before; the driver fills in `line_base`.
+the summary's length. Only its ids may lie elsewhere, in drafts of shards. Its lines count from the
+start of its chunk, since a worker cannot know how many came before; the driver fills in
+`line_base`.
 """
 
 import struct
@@ -73,6 +74,9 @@ class Part(msgspec.Struct, kw_only=True, gc=False):
         stored = [block for each in self.documents.values() for block in (each.block, each.sizes)]
         return filter(None, [*stored, self.ledger, *self.keys.values(), *self.dropped])
 
+    def drafted(self) -> Iterable[Block]:
+        return filter(None, (each.drafted for each in self.documents.values()))
+
 
 def write_summary(file: BinaryIO, part: Part) -> None:
     summary = msgspec.json.encode(part)
@@ -95,8 +99,8 @@ def read_part(path: str, key: str) -> Part | None:
         # A block's path differs if the folder has been moved.
         if part.key != key or any(block.path != path for block in part.blocks()):
             return None
-        for block in part.blocks():
-            block.read()
+        for block in (*part.blocks(), *part.drafted()):
+            block.read_bytes()
     except (msgspec.DecodeError, DataError):
         return None
     return msgspec.structs.replace(part, reused=True)

@@ -16,6 +16,7 @@ from tokenmill.build.cleaned_records import (
     types_from_bytes,
 )
 from tokenmill.build.corpus_stage import Reports
+from tokenmill.build.drafting import Drafts
 from tokenmill.build.job import Job, make_job
 from tokenmill.build.part_stage import make_parts
 from tokenmill.build.part_task import LibraryChanged
@@ -121,7 +122,8 @@ def _build(
         kept = _in_stored_order(executor, segments_of(parts, split), settings, folder, reporter)
         with_fields = CleanedRun if job.clean_field else CarryingRun if types else None
         splits[split] = [with_fields(each, types) for each in kept] if with_fields else kept
-    write_shards(executor, workspace, manifest, splits, settings.output.shard_tokens, reporter)
+    drafts, size = Drafts(parts, job.contents.dtype), settings.output.shard_tokens
+    write_shards(executor, workspace, manifest, splits, size, reporter, draft_of=drafts.of)
     move_text_bytes_to_splits(manifest)
     add_remarks(manifest, job, parts, remarks)
     write_small_files(workspace, manifest, stored | layout.extra_files(manifest))
@@ -139,7 +141,7 @@ def _checked_parts(
     """Start over on the reference if the fast engine is caught out, in this run or before it."""
     if not note["on_reference"]:
         try:
-            return make_parts(executor, job, corpus, workspace, reporter)
+            return make_parts(executor, job, corpus, workspace, reporter, for_shards=True)
         except EngineDisagreement as error:
             note["on_reference"] = (
                 f"{error.problem} Its work was discarded, and the run started over on the "

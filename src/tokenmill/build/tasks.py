@@ -8,6 +8,8 @@ from tokenmill.corpus.finding import Corpus
 from tokenmill.recipe.groups import InputOptions
 from tokenmill.sources.chunks import Chunk
 from tokenmill.sources.inputs import InputFile
+from tokenmill.sources.sniffing import sniff
+from tokenmill.storage import is_url
 
 CHUNK_BYTES = 8 << 20
 MAX_CHUNK_BYTES = 64 << 20
@@ -26,7 +28,8 @@ def chunk_bytes(files: Sequence[InputFile]) -> int:
     return size
 
 
-def plan_tasks(corpus: Corpus, workers: int) -> Iterator[Task]:
+def plan_tasks(corpus: Corpus, workers: int, *, in_turn: bool = False) -> Iterator[Task]:
+    """With `in_turn`, workers take neighbouring chunks wherever the driver need not feed them."""
     size = chunk_bytes(corpus.files)
     # A file that is a small share of one worker's load is not worth the driver's time to feed.
     small_share = corpus.size // (16 * workers)
@@ -41,12 +44,19 @@ def plan_tasks(corpus: Corpus, workers: int) -> Iterator[Task]:
         if is_small:
             together.append(file)
             gathered += file.size
-        elif file.size <= small_share:
+        elif file.size <= small_share and not (in_turn and _is_cut_freely(file, corpus)):
             yield [file]
         else:
             yield from cut(file, corpus.options_of(file), size)
     if together:
         yield together
+
+
+def _is_cut_freely(file: InputFile, corpus: Corpus) -> bool:
+    if is_url(file.path):
+        return False
+    layout = sniff(file, corpus.options_of(file))
+    return layout.is_plain and layout.type in ("jsonl", "parquet")
 
 
 def chunks_by_part(task: Task, options: InputOptions, size: int) -> Iterator[list[Chunk]]:

@@ -4,14 +4,14 @@
 most commands do.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tokenmill.core.arrays import LONG_ROW, Flags, Ids, Ints, gather, offsets_of
+from tokenmill.core.arrays import LONG_ROW, Flags, Ids, Ints, gather, offsets_of, true_runs
 
 
 def to_arrow(values: NDArray[Any]) -> pa.Array:
@@ -70,6 +70,14 @@ def from_lists(column: pa.Array | pa.ChunkedArray) -> tuple[NDArray[Any], Ints]:
 def list_lengths(column: pa.ChunkedArray) -> Ints:
     lengths = [np.diff(to_numpy(chunk.offsets)) for chunk in column.chunks if len(chunk)]
     return np.concatenate([np.zeros(0, np.int64), *lengths])
+
+
+def values_in(column: pa.ChunkedArray, wanted: Flags) -> Iterator[NDArray[Any]]:
+    """Yield the values of some rows of a list column, a chunk at a time."""
+    for chunk in column.chunks:
+        values, offsets = from_lists(chunk)
+        (starts, stops), wanted = true_runs(wanted[: len(chunk)]), wanted[len(chunk) :]
+        yield gather(values, offsets[starts], offsets[stops] - offsets[starts])
 
 
 def take_rows(table: pa.Table, rows: Ints) -> pa.Table:

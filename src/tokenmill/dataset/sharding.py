@@ -13,6 +13,7 @@ from tokenmill.core.arrays import Ints, offsets_of
 from tokenmill.core.manifest import Manifest
 from tokenmill.core.reporting import Reporter
 from tokenmill.dataset.damage import damage_in
+from tokenmill.dataset.drafts import Draft
 from tokenmill.dataset.workspace import Workspace
 from tokenmill.dataset.writing import FileMaker, SplitTally, WrittenShard, index_name, write_shard
 from tokenmill.formats import format_named
@@ -22,8 +23,8 @@ from tokenmill.parallel.executor import Executor, InProcess
 from tokenmill.storage import join, store_of
 
 
-class Run(Protocol):
-    """Neighbouring documents that any worker can read: from scratch, or from another dataset."""
+class Measured(Protocol):
+    """Neighbouring documents, as much as is needed to cut them into shards."""
 
     @property
     def documents(self) -> int: ...
@@ -36,17 +37,22 @@ class Run(Protocol):
 
     def between(self, start: int, stop: int, tokens: int) -> Self: ...
 
+
+class Run(Measured, Protocol):
+    """Neighbouring documents that any worker can read: from scratch, or from another dataset."""
+
     def batches(self) -> Iterator[Documents]:
         """Yield the documents with their origins."""
 
 
-R = TypeVar("R", bound=Run)
+R = TypeVar("R", bound=Measured)
 
 
 class _ShardTask(NamedTuple):
     plan: ShardPlan
     index_file: str
     runs: Sequence[Run]
+    draft: Draft | None
 
 
 def write_shards(
@@ -58,6 +64,7 @@ def write_shards(
     reporter: Reporter,
     *,
     resumes: bool = False,
+    draft_of: Callable[[Sequence[Run]], Draft | None] = lambda shard: None,
 ) -> int:
     """Stage the shards that the manifest describes, and fill in its `splits` and `files`.
 
@@ -75,7 +82,7 @@ def write_shards(
         for number, group in enumerate(groups):
             size = sum(run.documents for run in group), sum(run.tokens for run in group)
             plan = ShardPlan(split, number, *size)
-            tasks.append(_ShardTask(plan, index_name(len(tasks)), group))
+            tasks.append(_ShardTask(plan, index_name(len(tasks)), group, draft_of(group)))
     workspace.claim(n for t in tasks for n in (t.index_file, *layout.file_names(contents, t.plan)))
     reporter.stage("Writing shards", sum(task.plan.tokens for task in tasks), "tokens")
     tallies = {split: SplitTally() for split in splits}
@@ -107,7 +114,7 @@ def write_small_files(workspace: Workspace, manifest: Manifest, files: Mapping[s
 
 def _write(folder: str, format: str, contents: Contents, task: _ShardTask) -> WrittenShard:
     batches = (batch for run in task.runs for batch in run.batches())
-    return write_shard(folder, format, contents, task.plan, task.index_file, batches)
+    return write_shard(folder, format, contents, task.plan, task.index_file, batches, task.draft)
 
 
 def _once(

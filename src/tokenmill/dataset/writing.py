@@ -12,6 +12,7 @@ import pyarrow as pa
 from tokenmill.core.arrays import Ints
 from tokenmill.core.columns import to_arrow, to_numpy
 from tokenmill.core.manifest import CountRecord, FileRecord, ShardRecord, SplitRecord
+from tokenmill.dataset.drafts import Draft
 from tokenmill.dataset.index import TableWriter, table_writer
 from tokenmill.formats import format_named
 from tokenmill.formats.documents import Documents
@@ -28,14 +29,16 @@ OTHER = "(other)"
 class FileMaker:
     """Creates a dataset's files, and remembers the size and checksum of each."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, drafts: Mapping[str, Draft] | None = None) -> None:
+        self._folder, self._drafts = folder, drafts or {}
         self.files: dict[str, FileRecord] = {}
 
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
-        path = join(self._folder, name)
-        with store_of(path).create(path, durable=True) as file:
+        path, draft = join(self._folder, name), self._drafts.get(name)
+        with (
+            draft.finished_as(path) if draft else store_of(path).create(path, durable=True) as file
+        ):
             writer = ChecksumWriter(file)
             yield cast(BinaryIO, writer)
         self.files[name] = FileRecord(writer.size, writer.checksum)
@@ -106,9 +109,11 @@ def write_shard(
     plan: ShardPlan,
     index: str,
     batches: Iterable[Documents],
+    draft: Draft | None = None,
 ) -> WrittenShard:
-    layout, maker = format_named(format), FileMaker(folder)
+    layout = format_named(format)
     record = ShardRecord(layout.file_names(contents, plan), index, plan.documents, plan.tokens)
+    maker = FileMaker(folder, {record.files[0]: draft} if draft else {})
     written = WrittenShard(plan, record, maker.files)
     with maker.create(index) as file, table_writer(file) as rows:
         layout.write(contents, plan, _recorded(batches, rows, written), maker.create)

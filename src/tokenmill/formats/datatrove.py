@@ -42,6 +42,7 @@ class EndsIndex(Boundaries):
 class Datatrove(Format):
     name = "datatrove"
     ending = ".ds"
+    is_ids_end_to_end = True
     has_one_width = True
 
     def describe(self, path: str, size_of: SizeOf) -> Description:

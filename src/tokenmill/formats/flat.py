@@ -40,6 +40,7 @@ class _Meta(msgspec.Struct):
 class Flat(Format):
     name = "flat"
     ending = ".bin"
+    is_ids_end_to_end = True
     has_one_width = True
     assumes_uint16 = True
     counts_words = True

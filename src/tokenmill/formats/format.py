@@ -119,6 +119,8 @@ class Format(Reader):
     evens_last_shards: ClassVar[bool] = False
     """Whether its trainers fail on a shard that is smaller than a batch."""
     one_file_per_split: ClassVar[bool] = False
+    is_ids_end_to_end: ClassVar[bool] = False
+    """Whether a shard's first file is each batch's `id_bytes`, and nothing else."""
     least_shard_tokens: ClassVar[int] = 64_000_000
 
     def settle(self, settings: Settings, tokenizer: Tokenizer) -> Settings:

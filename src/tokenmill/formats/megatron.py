@@ -91,6 +91,7 @@ class MegatronIndex(Boundaries):
 class Megatron(Format):
     name = "megatron"
     ending = ".bin"
+    is_ids_end_to_end = True
 
     def describe(self, path: str, size_of: SizeOf) -> Description:
         index = MegatronIndex(_index_path(path))

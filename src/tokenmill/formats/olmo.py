@@ -164,6 +164,7 @@ def _last_row_end(text: bytes) -> int:
 class Olmo(Format):
     name = "olmo"
     ending = ".npy"
+    is_ids_end_to_end = True
     has_one_width = True
     holds_masks = True
 

@@ -18,6 +18,7 @@ from tokenmill.core.errors import DataError
 from tokenmill.parallel.executor import in_window
 from tokenmill.storage import shown, store_of
 from tokenmill.storage.checksums import ChecksumWriter
+from tokenmill.storage.disk import start_write_back
 
 CONCURRENT_READS = 8
 
@@ -42,13 +43,19 @@ class Block(msgspec.Struct, frozen=True, array_like=True, gc=False):
     checksum: int
 
     def read(self) -> pa.Table:
+        return pa.ipc.open_stream(self.read_bytes()).read_all()
+
+    def read_bytes(self) -> bytes:
         data = store_of(self.path).read_exactly(self.path, self.start, self.size)
-        if xxhash.xxh3_128_intdigest(data) >> 64 != self.checksum:
+        if not self.holds(data):
             raise DataError(
                 f"The scratch file {shown(self.path)} is damaged.",
                 "Run the same command again, which makes it anew.",
             )
-        return pa.ipc.open_stream(data).read_all()
+        return data
+
+    def holds(self, data: bytes | memoryview) -> bool:
+        return xxhash.xxh3_128_intdigest(data) >> 64 == self.checksum
 
 
 class BlockWriter:
@@ -61,6 +68,17 @@ class BlockWriter:
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
         return Block(self._path, start, sink.size, len(table), int(sink.checksum[:16], 16))
+
+
+def write_within(path: str, start: int, rows: int, pieces: Iterable[memoryview]) -> Block:
+    """Write bare bytes into a local file that others write to as well, and that will be synced."""
+    with open(path, "r+b") as file:
+        file.seek(start)
+        sink = ChecksumWriter(file)
+        sink.writelines(pieces)
+        file.flush()
+        start_write_back(file.fileno(), start, sink.size)
+    return Block(path, start, sink.size, rows, int(sink.checksum[:16], 16))
 
 
 def write_blocks(path: str, tables: Iterable[pa.Table]) -> list[Block]:

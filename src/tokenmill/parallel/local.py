@@ -23,6 +23,7 @@ from tokenmill.core.errors import TokenmillError
 from tokenmill.parallel.executor import Executor, InProcess, R, T, in_window
 from tokenmill.parallel.process import (
     ENVIRONMENT,
+    Asked,
     is_single_threaded,
     may_fork,
     release_free_memory,
@@ -60,12 +61,18 @@ class LocalPool(Executor):
             release_free_memory()
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> Iterator[R]:
+        return self.map_answering(function, tasks, lambda question: None)
+
+    def map_answering(
+        self, function: Callable[[T], R], tasks: Iterable[T], answer: Callable[[Any], object]
+    ) -> Iterator[R]:
+        """Map, and reply to the tasks' `ask_driver` with `answer`, on several threads at once."""
         if not self._started:
             self._start(_fork if is_single_threaded() else _spawn)
         pickled = pickle.dumps(function, pickle.HIGHEST_PROTOCOL)
 
         def submit(task: T) -> "Future[R]":
-            return self._threads.submit(self._run, pickled, task)
+            return self._threads.submit(self._run, pickled, task, answer)
 
         for future in in_window(submit, tasks, self.workers * TASKS_AHEAD_PER_WORKER):
             yield future.result()
@@ -94,10 +101,10 @@ class LocalPool(Executor):
             self._started.append(start())
             self._idle.put(self._started[-1])
 
-    def _run(self, function: bytes, task: object) -> Any:
+    def _run(self, function: bytes, task: object, answer: Callable[[Any], object]) -> Any:
         worker = self._idle.get()
         try:
-            return worker.call(function, task)
+            return worker.call(function, task, answer)
         finally:
             self._idle.put(worker)
 
@@ -143,14 +150,30 @@ class _Worker:
 
     def send(self, function: bytes, task: object) -> None:
         message = (None if function is self._function else function, pickle.dumps(task, 5))
-        pickle.dump(message, self._requests, 5)
-        self._requests.flush()
+        self._write(message)
         self._function = function
 
-    def call(self, function: bytes, task: object) -> Any:
-        try:
+    def call(self, function: bytes, task: object, answer: Callable[[Any], object]) -> Any:
+        with self._alive():
             self.send(function, task)
             result, error = pickle.load(self._replies)
+        while isinstance(result, Asked):
+            answered = answer(result.question)
+            with self._alive():
+                self._write(answered)
+                result, error = pickle.load(self._replies)
+        if error is not None:
+            raise error
+        return result
+
+    def _write(self, message: object) -> None:
+        pickle.dump(message, self._requests, 5)
+        self._requests.flush()
+
+    @contextmanager
+    def _alive(self) -> Iterator[None]:
+        try:
+            yield
         except (OSError, EOFError, pickle.UnpicklingError):
             status = self.process.wait()
             cause = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
@@ -158,9 +181,6 @@ class _Worker:
                 f"A worker process {cause}.",
                 "Run the same command again to resume; if memory ran out, with fewer --workers.",
             ) from None
-        if error is not None:
-            raise error
-        return result
 
     def close(self) -> None:
         self.process.wait()

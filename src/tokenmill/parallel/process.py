@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 # One engine thread per process is faster than the engines' own threads, and bounds memory.
 # Libraries read these when they are imported, or first used.
@@ -26,14 +26,34 @@ ENVIRONMENT = {
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
+class Asked(NamedTuple):
+    """Sent in place of a result, by a task that goes on when it has the answer."""
+
+    question: object
+
+
+_driver: "tuple[BinaryIO, SimpleQueue[Any]] | None" = None
+
+
+def ask_driver(question: object) -> Any:
+    """From within a task, get the reply of the function that `map_answering` was given."""
+    assert _driver is not None
+    replies, requests = _driver
+    replies.write(pickle.dumps((Asked(question), None), pickle.HIGHEST_PROTOCOL))
+    replies.flush()
+    return requests.get()
+
+
 def serve() -> None:
     """Take tasks from standard input, and write their results to standard output."""
+    global _driver
     become_worker()
     replies = os.fdopen(os.dup(1), "wb")
     # Whatever a library prints must not land among the results.
     os.dup2(2, 1)
     requests: SimpleQueue[tuple[bytes | None, bytes]] = SimpleQueue()
     threading.Thread(target=_listen, args=(os.fdopen(0, "rb"), requests), daemon=True).start()
+    _driver = replies, requests
     refuse_pandas()
     function: Any = None
     while True:

@@ -14,19 +14,23 @@ from tokenmill.storage.store import FileStat, Store
 WRITE_BACK_BYTES = 4 << 20
 
 
-class _WrittenBack(io.FileIO):
-    """Has the disk start on each stretch as it is written, so that the final sync is short.
+def start_write_back(descriptor: int, start: int, size: int) -> None:
+    """Have the disk start on a stretch, so that the final sync is short.
 
-    The same advice frees the pages of earlier stretches, which are quicker to use than new ones.
+    The same advice frees the pages that it has finished, which are quicker to use than new ones.
     """
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, start, size, os.POSIX_FADV_DONTNEED)
 
+
+class _WrittenBack(io.FileIO):
     _started = 0
 
     def write(self, data: Any, /) -> int:
         written = super().write(data)
-        if self.tell() - self._started >= WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
+        if self.tell() - self._started >= WRITE_BACK_BYTES:
             self._started = self.tell()
-            os.posix_fadvise(self.fileno(), 0, self._started, os.POSIX_FADV_DONTNEED)
+            start_write_back(self.fileno(), 0, self._started)
         return written
 
 
