@@ -90,6 +90,8 @@ class Usage:
     largest_mb: float
     """The peak resident size of any one process."""
     driver_mb: float
+    disk_mb: float
+    """The most by which the disk was fuller than before."""
     output: bytes
 
 
@@ -102,11 +104,12 @@ def seconds(command: Command) -> float:
     return time.perf_counter() - began
 
 
-def usage(command: Command) -> Usage:
+def usage(command: Command, writes_in: Path = ROOT) -> Usage:
     """Run a command once, sampling memory every 50 ms. Sampling slows it a little."""
     _warm_memory()
     began = time.perf_counter()
     total = largest = driver = 0
+    disk = disk_before = shutil.disk_usage(writes_in).used
     with tempfile.TemporaryFile() as log, tempfile.TemporaryFile() as output:
         process = psutil.Popen(command, stdout=output, stderr=log, cwd=ROOT)
         while process.poll() is None:
@@ -116,13 +119,16 @@ def usage(command: Command) -> Usage:
                 total = max(total, sum(size.pss for size in sizes))
                 largest = max(largest, *(size.rss for size in sizes))
                 driver = max(driver, sizes[0].rss)
+            disk = max(disk, shutil.disk_usage(writes_in).used)
             time.sleep(0.05)
         if process.returncode:
             log.seek(0)
             raise SystemExit(f"{command} failed:\n{log.read().decode()}")
         took = time.perf_counter() - began
         output.seek(0)
-        return Usage(took, total / 1e6, largest / 1e6, driver / 1e6, output.read())
+        return Usage(
+            took, *np.divide([total, largest, driver, disk - disk_before], 1e6), output.read()
+        )
 
 
 def _warm_memory() -> None:

@@ -114,9 +114,11 @@ def _memory(bench: Bench, gpt2: Path) -> Iterator[Row]:
         ("On ten times the input", [larger]),
     ):
         shutil.rmtree(bench.out, ignore_errors=True)
-        used = usage([*_pack(bench, gpt2, inputs), "--workers", "2"])
+        used = usage([*_pack(bench, gpt2, inputs), "--workers", "2"], bench.work)
         figure = f"{used.total_mb:.0f} MB in all; the largest process has {used.largest_mb:.0f} MB"
         yield Row(label, figure, "at most 500 MB", used.total_mb <= 500)
+    stored = _megabytes(list(bench.out.rglob("*")))
+    yield Row("The disk that this needs", f"{used.disk_mb:,.0f} MB, for {stored:,.0f} MB stored")
     shutil.rmtree(larger)
 
 
