@@ -27,7 +27,7 @@ from tokenmill.formats import format_named
 from tokenmill.parallel.process import ask_driver
 from tokenmill.recipe.groups import SPLITS
 
-# Among more, a part seldom finds all earlier ones done.
+# With more, fewer parts find all earlier ones done, and the one driver has more to answer.
 MOST_WORKERS = 8
 # The driver holds no more documents' keys and lengths than this.
 MOST_DOCUMENTS = 1 << 21
