@@ -95,7 +95,7 @@ def apart(monkeypatch, before_each_answer):
     return verified.VerifiedEncoder(tokenmill.load_tokenizer("bytes"), reference_address="apart")
 
 
-def test_work_does_not_wait_for_a_reference_that_is_still_loading(monkeypatch):
+def test_the_first_work_does_not_wait_for_a_reference_that_is_still_loading(monkeypatch):
     use_engine(monkeypatch, str)
     loaded, order = Event(), []
     encoder = apart(monkeypatch, lambda: (loaded.wait(10), order.append("answer")))
@@ -106,9 +106,17 @@ def test_work_does_not_wait_for_a_reference_that_is_still_loading(monkeypatch):
         loaded.set()
         return ids
 
-    assert encoder.checked(work, "seed") == [0xC3, 0xA9] * 500
+    assert encoder.checked(work, "seed", is_first=True) == [0xC3, 0xA9] * 500
     # The probe, ASCII, the new character and the sample.
     assert order == ["work", *["answer"] * 4]
+
+
+def test_other_work_leaves_the_memory_to_a_reference_that_is_still_loading(monkeypatch):
+    use_engine(monkeypatch, str)
+    order = []
+    encoder = apart(monkeypatch, lambda: order.append("answer"))
+    encoder.checked(lambda: order.append("work"), "seed")
+    assert order == ["answer", "work"]
 
 
 def test_a_reference_that_fails_to_load_is_not_taken_for_a_bad_text(monkeypatch):
@@ -125,7 +133,7 @@ def test_a_reference_that_fails_to_load_is_not_taken_for_a_bad_text(monkeypatch)
     encoder, blamed = apart(monkeypatch, fail), []
     monkeypatch.setattr(encoder, "_left_to_reference", lambda texts, encoded: {0})
     with pytest.raises(tokenmill.DataError, match="does not load"):
-        encoder.checked(work, "seed")
+        encoder.checked(work, "seed", is_first=True)
     assert blamed == []
 
 

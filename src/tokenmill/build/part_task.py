@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -33,7 +33,6 @@ from tokenmill.corpus.chunk_reading import read
 from tokenmill.dataset.index import SIGNAL_PREFIX
 from tokenmill.formats.documents import CARRY
 from tokenmill.parallel.blocks import BlockWriter
-from tokenmill.parallel.executor import T
 from tokenmill.recipe.groups import SPLITS
 from tokenmill.sources.chunks import Chunk, batch_ranges
 from tokenmill.sources.digests import partial_digest
@@ -106,7 +105,8 @@ class PartTask:
         job, maker = self.job.for_source(part.source), self.maker(part.source)
         assert isinstance(maker, TextMaker)
         encoder, step = None if job.clean_field else maker.encoder, job.corpus_steps[-1]
-        builder = _checked(encoder, partial(_edit, part, job, maker), part.key)
+        work = partial(_edit, part, job, maker)
+        builder = encoder.checked(work, part.key) if encoder else work()
         with store_of(path).create(path) as file:
             new = builder.write(BlockWriter(path, file))
         counts = {n: part.dropped_counts.get(n, 0) + c for n, c in new.dropped_counts.items()}
@@ -138,7 +138,9 @@ class PartTask:
             )
         if part and (part.engine and part.engine.name) == (encoder and encoder.engine):
             return part
-        builder, lines = _checked(encoder, partial(_read, chunks, job, maker), name)
+        work = partial(_read, chunks, job, maker)
+        is_first = chunks[0].file.number == chunks[0].number == 0
+        builder, lines = encoder.checked(work, name, is_first=is_first) if encoder else work()
         with store_of(path).create(path) as file:
             part = replace(
                 builder.write(BlockWriter(path, file), ask),
@@ -193,10 +195,6 @@ def _edit(part: Part, job: Job, maker: TextMaker) -> PartBuilder:
         before = to_numpy(table["split"])[made.record]
         builder.add(origins, made, splits_after_edit(made, before, job.settings))
     return builder
-
-
-def _checked(encoder: VerifiedEncoder | None, work: Callable[[], T], seed: str) -> T:
-    return encoder.checked(work, seed) if encoder else work()
 
 
 def _use_of(encoder: VerifiedEncoder | None) -> EngineUse | None:

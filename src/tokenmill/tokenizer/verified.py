@@ -104,12 +104,15 @@ class VerifiedEncoder:
     def probe_digest(self) -> str:
         return hashlib.sha256(repr(self._probe_ids).encode()).hexdigest()[:16]
 
-    def checked(self, work: Callable[[], T], seed: str) -> T:
+    def checked(self, work: Callable[[], T], seed: str, *, is_first: bool = False) -> T:
         """Do a unit of work with its own sample, and count `checked_bytes` from zero.
 
-        If the reference has a process of its own, the work does not wait for it to load or to
-        answer; only the result does. At any doubt the work is done again, check by check.
+        If the reference has a process of its own, the work does not wait for its answers; only
+        the result does. At any doubt the work is done again, check by check. Only a run's first
+        work begins while the reference loads, which takes the core and the memory of a worker.
         """
+        if not is_first:
+            _ = self._probe_ids
         if self._address and self._may_run_ahead:
             self._reset_sample(seed)
             with suppress(Exception), ThreadPoolExecutor(1) as thread:
