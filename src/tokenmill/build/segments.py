@@ -50,6 +50,10 @@ class Segment(msgspec.Struct, frozen=True, gc=False):
             lengths = to_numpy(table["row_tokens"])
         else:
             lengths = list_lengths(table["ids"])
+        return cls._write(writer, table, lengths)
+
+    @classmethod
+    def _write(cls, writer: BlockWriter, table: pa.Table, lengths: Ints) -> Self:
         sizes = {"tokens": to_arrow(lengths.astype(np.int32))}
         if "row" in table.column_names:
             sizes["row"] = table["row"]
@@ -72,12 +76,10 @@ class Segment(msgspec.Struct, frozen=True, gc=False):
         pieces = (values.data for values in values_in(ids, rows & drafted))
         block = write_within(path, start * others.itemsize, int(np.count_nonzero(away)), pieces)
         table = keep_rows(table.drop_columns("ids"), rows).combine_chunks()
-        sizes = pa.table({"tokens": to_arrow(lengths[rows].astype(np.int32)), "row": table["row"]})
         table = table.append_column("ids", to_lists(others, offsets_of(here)))
         table = table.append_column("draft_start", to_arrow(offsets_of(away)[:-1]))
         table = table.append_column("draft_tokens", to_arrow(away))
-        tokens = int(lengths[rows].sum())
-        return cls(writer.add(table), len(table), tokens, writer.add(sizes), drafted=block)
+        return replace(cls._write(writer, table, lengths[rows]), drafted=block)
 
     @property
     def size(self) -> int:

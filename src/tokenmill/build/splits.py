@@ -36,6 +36,7 @@ def splits_after_edit(
 
 def records_in_two_splits(record: Ints, splits: NDArray[np.uint8]) -> int:
     crosses = (np.diff(record) == 0) & (np.diff(splits) != 0)
+    # Records are in order, and `np.unique` would cost each worker the import of `numpy.ma`.
     return int(np.count_nonzero(np.diff(record[1:][crosses], prepend=-1)))
 
 
